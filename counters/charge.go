@@ -1,0 +1,47 @@
+package counters
+
+import "time"
+
+// MaxLimit is the largest limit, burst or cost.
+const MaxLimit = 1_000_000_000_000
+
+// A Charge asks for Cost from the counter of one Meter and Subject.
+type Charge struct {
+	Meter   *Meter
+	Subject Subject
+	// Owner names the item that holds the counter. Charges of one policy with
+	// the same Owner are taken in one atomic step. It must be the same each
+	// time for a Meter and Subject; the Subject itself will do.
+	Owner Subject
+	// Breadth ranks how widely the Owner is shared. Narrow items are charged
+	// first, so that a refusal there never touches what others depend on.
+	Breadth uint8
+
+	Limit int64 // 1 to MaxLimit
+	Burst int64 // the size of a Bucket; 0 means Limit
+	Cost  int64 // 0 reads the counter, and always fits
+	// A Shadow charge that does not fit is not taken, nor are the other shadow
+	// charges of its item, but it refuses nothing.
+	Shadow bool
+	// Reset is the latest reset that covers the Subject, from [Marks.LastReset].
+	Reset Epoch
+
+	// Result is filled in by [Limiter.Take].
+	Result Result
+}
+
+// A Result is what one counter had to say. If the request was refused it
+// describes the counter without the charge, and otherwise with it.
+type Result struct {
+	Refused   bool  // the charge did not fit this counter
+	Used      int64 // may be above a limit that was lowered
+	Remaining int64 // never negative
+	// Until is when the charge will fit, if Refused, and otherwise when
+	// Remaining next rises. It is in Unix milliseconds.
+	Until int64
+	// Wait is the time from the decision to Until, and above 0.
+	Wait time.Duration
+}
+
+// An Epoch identifies a reset; later ones are greater. 0 is "never reset".
+type Epoch int64

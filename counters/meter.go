@@ -1,0 +1,73 @@
+package counters
+
+import (
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// An Algorithm says when a charge stops counting.
+type Algorithm uint8
+
+// The values are stored in items, and must not change.
+const (
+	// FirstRequest opens a window with the first charge after the last one closed.
+	FirstRequest Algorithm = 1
+	// Calendar uses the clock's own minutes, hours, days, weeks or months.
+	Calendar Algorithm = 2
+	// Sliding counts each charge for one window from the moment it was made.
+	Sliding Algorithm = 3
+	// Bucket holds a burst of tokens, and gets the limit back evenly over each window.
+	Bucket Algorithm = 4
+)
+
+var algorithmNames = [...]string{FirstRequest: "first-request", Calendar: "calendar", Sliding: "sliding", Bucket: "bucket"}
+
+// ParseAlgorithm is the inverse of [Algorithm.String].
+func ParseAlgorithm(name string) (Algorithm, error) {
+	for a := FirstRequest; a <= Bucket; a++ {
+		if a.String() == name {
+			return a, nil
+		}
+	}
+	return 0, fmt.Errorf("algorithm %q is not calendar, first-request, sliding or bucket", name)
+}
+
+func (a Algorithm) String() string { return algorithmNames[a] }
+
+// A Meter is everything about a limit but its number. Meters made from the same
+// policy, name, algorithm and window share their counters, on any replica.
+type Meter struct {
+	policy    string
+	id        uint64
+	algorithm Algorithm
+	window    Window
+	zone      *time.Location
+}
+
+// NewMeter describes one limit of a policy. The policy's name becomes part of
+// item names, so it is at most 64 letters, digits, '_' and '-'. The zone is for
+// [Calendar] windows, and nil means UTC.
+func NewMeter(policy, name string, algorithm Algorithm, window Window, zone *time.Location) (*Meter, error) {
+	if !policySyntax.MatchString(policy) {
+		return nil, fmt.Errorf("policy name %q is not 1 to 64 letters, digits, _ and -", policy)
+	}
+	if window.months > 0 && algorithm != Calendar {
+		return nil, fmt.Errorf("months differ in length, so window %s needs the calendar algorithm", window)
+	}
+	if zone == nil {
+		zone = time.UTC
+	}
+	id := xxhash.Sum64String(fmt.Sprintf("%q %s %s", name, algorithm, window))
+	return &Meter{policy: policy, id: id, algorithm: algorithm, window: window, zone: zone}, nil
+}
+
+var policySyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// Algorithm is the meter's algorithm.
+func (m *Meter) Algorithm() Algorithm { return m.algorithm }
+
+// Window is the meter's window.
+func (m *Meter) Window() Window { return m.window }

@@ -1,0 +1,42 @@
+package counters
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// A Subject is whoever or whatever a counter counts. It holds only a digest,
+// so any text, of any length, can be a subject and is never stored.
+type Subject struct {
+	digest digest
+	// stranger subjects have a memory budget of their own, so that a flood of
+	// them pushes out only each other.
+	stranger bool
+}
+
+type digest [16]byte
+
+// Known is a subject out of a set that the operator controls. Its parts should
+// start with its kind, as in Known("account", "acme").
+func Known(parts ...string) Subject { return Subject{digest: digestOf(parts)} }
+
+// Stranger is a subject that clients can invent without bound, such as an
+// address or a header's value.
+func Stranger(parts ...string) Subject { return Subject{digest: digestOf(parts), stranger: true} }
+
+// And is the subject for the pair of s and other, in that order.
+func (s Subject) And(other Subject) Subject {
+	return Subject{
+		digest:   digestOf([]string{"", string(s.digest[:]), string(other.digest[:])}),
+		stranger: s.stranger || other.stranger,
+	}
+}
+
+func digestOf(parts []string) digest {
+	text := make([]byte, 0, 128)
+	for _, part := range parts {
+		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(text)
+	return digest(sum[:len(digest{})])
+}
