@@ -1,0 +1,143 @@
+package wire_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	types "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+)
+
+func decode(t *testing.T, r *wire.Response) *auth.CheckResponse {
+	t.Helper()
+	data, err := wire.Codec{}.Marshal(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer data.Free()
+	var response auth.CheckResponse
+	if err := proto.Unmarshal(data.Materialize(), &response); err != nil {
+		t.Fatal(err)
+	}
+	return &response
+}
+
+func TestAResponseNeverStartedIsA500(t *testing.T) {
+	got := decode(t, new(wire.Response))
+	if got.GetStatus().GetCode() == 0 || got.GetDeniedResponse().GetStatus().GetCode() != 500 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAValueCannotStartAnotherHeader(t *testing.T) {
+	for value, want := range map[string]string{
+		"a\r\nset-cookie: b":             "a  set-cookie: b",
+		"nul\x00del\x7f":                 "nul del ",
+		"año":                            "año",
+		"a\xffb":                         "a?b",
+		strings.Repeat("a", 16383) + "ñ": strings.Repeat("a", 16383) + "?",
+	} {
+		var r wire.Response
+		r.Deny(429)
+		r.Client("name", value)
+		if got := decode(t, &r).GetDeniedResponse().GetHeaders()[0].GetHeader().GetValue(); got != want {
+			t.Errorf("%q became %q, want %q", value, got, want)
+		}
+	}
+}
+
+func TestBuildingAllocatesNothing(t *testing.T) {
+	var r wire.Response
+	var out []byte
+	body := []byte(`{"error":"año"}`)
+	n := testing.AllocsPerRun(100, func() {
+		r.Deny(429)
+		r.ClientInt("retry-after", 1234)
+		r.Body(body)
+		r.Metadata("key", "acme")
+		out = r.AppendTo(out[:0])
+	})
+	if n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestOtherMessagesGoToTheStockCodec(t *testing.T) {
+	data, err := wire.Codec{}.Marshal(&health.HealthCheckRequest{Service: "cupo"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got health.HealthCheckRequest
+	if err := (wire.Codec{}).Unmarshal(data, &got); err != nil || got.GetService() != "cupo" {
+		t.Errorf("got %v, %v", &got, err)
+	}
+}
+
+func FuzzResponseAgreesWithTheGeneratedTypes(f *testing.F) {
+	f.Add(true, "acme", int64(59), []byte(nil))
+	f.Add(false, "a\r\nb\xff", int64(-1), []byte("{\"a\":\"\xc3\"}"))
+	f.Add(false, strings.Repeat("ñ", 9000), int64(1e12), []byte(strings.Repeat("x", 20000)))
+	f.Fuzz(func(t *testing.T, allow bool, value string, number int64, body []byte) {
+		var r wire.Response
+		r.Deny(500)
+		r.Metadata("left", "over")
+		if r.Deny(429); allow {
+			r.Allow()
+		}
+		r.Client("a", value)
+		r.Upstream("b", value)
+		r.Body(body)
+		r.ClientInt("c", number)
+		r.Metadata("d", value)
+		r.Remove("e")
+		r.ClientHeader(wire.NewHeader("f", value))
+		r.ClientHeader(wire.Header{})
+		r.UpstreamHeader(wire.NewHeader("g", value))
+		got := decode(t, &r)
+
+		safe := got.GetDynamicMetadata().GetFields()["d"].GetStringValue()
+		isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
+		wasSafe := utf8.ValidString(value) && len(value) <= 16384 && !strings.ContainsFunc(value, isControl)
+		if strings.ContainsFunc(safe, isControl) || wasSafe && safe != value {
+			t.Fatalf("%q became %q", value, safe)
+		}
+		header := func(name, value string) *core.HeaderValueOption {
+			return &core.HeaderValueOption{
+				Header:       &core.HeaderValue{Key: name, Value: value},
+				AppendAction: core.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
+			}
+		}
+		client := []*core.HeaderValueOption{header("a", safe), header("c", strconv.FormatInt(number, 10)), header("f", safe)}
+		want := &auth.CheckResponse{
+			Status:          &status.Status{},
+			DynamicMetadata: &structpb.Struct{Fields: map[string]*structpb.Value{"d": structpb.NewStringValue(safe)}},
+			HttpResponse: &auth.CheckResponse_OkResponse{OkResponse: &auth.OkHttpResponse{
+				ResponseHeadersToAdd: client,
+				Headers:              []*core.HeaderValueOption{header("b", safe), header("g", safe)},
+				HeadersToRemove:      []string{"e"},
+			}},
+		}
+		if !allow {
+			want.Status.Code = int32(codes.ResourceExhausted)
+			want.HttpResponse = &auth.CheckResponse_DeniedResponse{DeniedResponse: &auth.DeniedHttpResponse{
+				Status: &types.HttpStatus{Code: 429}, Headers: client, Body: strings.ToValidUTF8(string(body), "?"),
+			}}
+		}
+		if !proto.Equal(got, want) {
+			t.Fatalf("got  %v\nwant %v", got, want)
+		}
+		if err := got.ValidateAll(); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
