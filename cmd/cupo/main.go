@@ -1,0 +1,43 @@
+// Command cupo checks API keys and enforces rate limits for Envoy.
+package main
+
+import (
+	"os"
+	_ "time/tzdata" // calendar windows need zones, and a bare container has none
+
+	"github.com/alecthomas/kong"
+)
+
+// cli lists the subcommands. Each has a file of its own, and a Run method.
+type cli struct {
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+const description = `API keys and exact rate limits for Envoy, counted in memcached.
+
+Examples:
+
+    cupo init
+    cupo serve --memcached none --config cupo.yaml --keys keys.yaml
+    cupo keys add acme-prod --account acme --keys keys.yaml
+    cupo top
+
+A flag is also read from the variable shown beside it, such as CUPO_KEYS.`
+
+func main() {
+	parser := kong.Must(new(cli),
+		kong.Name("cupo"),
+		kong.Description(description),
+		kong.DefaultEnvars("CUPO"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		// kong has exit codes of its own for mistakes on the command line.
+		kong.Exit(func(code int) { os.Exit(min(code, 1)) }),
+	)
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+	parser.FatalIfErrorf(command.Run())
+}
