@@ -1,0 +1,117 @@
+package yamlfile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Position is where a value was written. Embedded in a struct, it is filled
+// with the position of that struct's mapping.
+type Position struct {
+	File string
+	Line int // 0: the file as a whole, or a value that was left out
+}
+
+// Fault is a fault at p.
+func (p Position) Fault(problem, fix string) Fault {
+	return Fault{File: p.File, Line: p.Line, Problem: problem, Fix: fix}
+}
+
+// Place is "file:line". It is not named String, as structs embed a Position.
+func (p Position) Place() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// A Fault is one thing wrong with a file, and what to do about it.
+type Fault struct {
+	File    string
+	Line    int
+	Problem string
+	Fix     string
+}
+
+// Error is "file:line: problem; fix".
+func (f Fault) Error() string {
+	text := Position{f.File, f.Line}.Place() + ": " + f.Problem
+	if f.Fix != "" {
+		text += "; " + f.Fix
+	}
+	return text
+}
+
+// Faults is everything found wrong, so that one round of edits can fix it all.
+type Faults []Fault
+
+// maxShown keeps one mistake, repeated on a million lines, out of the log.
+const maxShown = 100
+
+// Add notes a fault at p.
+func (f *Faults) Add(p Position, problem, fix string) { *f = append(*f, p.Fault(problem, fix)) }
+
+// Err is nil if there are no faults, and else the faults in the files' order.
+func (f Faults) Err() error {
+	if len(f) == 0 {
+		return nil
+	}
+	sorted := slices.Clone(f)
+	slices.SortStableFunc(sorted, func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return slices.Compact(sorted)
+}
+
+// Error is a line for each fault.
+func (f Faults) Error() string {
+	var lines []string
+	for _, fault := range f[:min(len(f), maxShown)] {
+		lines = append(lines, fault.Error())
+	}
+	if len(f) > maxShown {
+		lines = append(lines, fmt.Sprintf("and %d more faults", len(f)-maxShown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Suggest is the fix for a name that is not among the known ones: the nearest
+// of them if it looks like a slip, and else the list.
+func Suggest(name string, known []string) string {
+	nearest, least := "", 1+min(2, len(name)/3)
+	for _, candidate := range known {
+		if len(name) > len(candidate)+least {
+			continue
+		}
+		if edits := editDistance(strings.ToLower(name), strings.ToLower(candidate)); edits < least {
+			nearest, least = candidate, edits
+		}
+	}
+	switch {
+	case nearest != "":
+		return fmt.Sprintf("did you mean %q?", nearest)
+	case len(known) == 0:
+		return "remove it"
+	}
+	return "use one of: " + strings.Join(known, ", ")
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

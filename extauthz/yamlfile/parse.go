@@ -1,0 +1,161 @@
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+)
+
+const (
+	maxDepth = 64
+	// Aliases may repeat this many values, and ten more for each byte of text.
+	freeValues = 100_000
+)
+
+// A part is a stretch of a file that is parsed at once. With its opener before
+// it and its closer after it, it is a document.
+type part struct {
+	file           *File
+	start, end     int
+	firstLine      int
+	opener, closer string // an opener is one whole line
+}
+
+func (p *part) parse(known anchors) (Node, error) {
+	if p.end-p.start > MaxSize {
+		return Node{}, p.fault(p.firstLine, fmt.Sprintf("more than %d MiB of text in one piece", MaxSize>>20), "make it smaller")
+	}
+	text := slices.Concat([]byte(p.opener), p.file.text[p.start:p.end], []byte(p.closer))
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(known, loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	if err != nil {
+		return Node{}, p.syntaxFault(err)
+	}
+	var root *yaml.Node
+	for {
+		var document yaml.Node
+		err := loader.Load(&document)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return Node{}, p.fault(0, "the file is empty", "restore its contents")
+		case errors.Is(err, io.EOF):
+			return p.checked(root, freeValues+10*len(text))
+		case err != nil:
+			return Node{}, p.syntaxFault(err)
+		case len(document.Content) == 0 || isNull(document.Content[0]): // a stray "---"
+		case root != nil:
+			return Node{}, p.fault(p.fileLine(document.Line), "a second YAML document starts here", "remove the --- and join the two")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// checked refuses a tree that is too deep or large once its aliases are
+// followed, so that no later walk needs a guard of its own.
+func (p *part) checked(root *yaml.Node, budget int) (Node, error) {
+	p.renumber(root)
+	var walk func(node *yaml.Node, depth int) error
+	walk = func(node *yaml.Node, depth int) error {
+		if budget--; budget < 0 {
+			return p.fault(node.Line, "aliases repeat too many values", "use fewer aliases within aliases")
+		}
+		if depth > maxDepth {
+			return p.fault(node.Line, fmt.Sprintf("nested more than %d deep", maxDepth), "flatten it, and let no alias hold itself")
+		}
+		for _, child := range target(node).Content {
+			if err := walk(child, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return Node{raw: root, part: p, line: root.Line}, walk(root, 0)
+}
+
+func (p *part) renumber(node *yaml.Node) {
+	node.Line = p.fileLine(node.Line)
+	for _, child := range node.Content {
+		p.renumber(child)
+	}
+}
+
+// fileLine turns a line of the part's document into a line of the file.
+func (p *part) fileLine(line int) int {
+	if p.opener != "" {
+		line = max(1, line-1)
+	}
+	return p.firstLine + line - 1
+}
+
+func (p *part) fault(line int, problem, fix string) Faults {
+	return Faults{{File: p.file.name, Line: line, Problem: problem, Fix: fix}}
+}
+
+func (p *part) syntaxFault(err error) Faults {
+	cause, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return p.fault(0, "not valid YAML: "+err.Error(), "correct it")
+	}
+	if cause.Stage == yaml.ReaderStage {
+		return p.fault(p.unreadableLine(), "not readable as text: "+cause.Message, "save the file as UTF-8, with no control characters")
+	}
+	line, problem := p.fileLine(cause.Mark.Line), "not valid YAML: "+cause.Message
+	fix := "check the indentation and quotes, and that a space follows each colon"
+	switch {
+	case strings.Contains(cause.Message, "max depth"):
+		problem, fix = fmt.Sprintf("nested more than %d deep", maxDepth), "flatten it"
+	case strings.Contains(cause.Message, "cannot start any token"), strings.Contains(cause.Message, "tab character"):
+		fix = "indent with spaces, not tabs, and quote a value that starts with a symbol"
+	case strings.Contains(cause.ContextMsg, "alias"), strings.Contains(cause.Message, "anchor"):
+		fix = "quote a value that starts with *, or define the anchor above"
+	case strings.Contains(cause.ContextMsg, "flow"), strings.Contains(cause.ContextMsg, "quoted"):
+		// The parser notices an unclosed bracket or quote only further down.
+		if opened := p.fileLine(cause.ContextMark.Line); opened != line {
+			line, problem = opened, fmt.Sprintf("%s by line %d", problem, line)
+		}
+		fix = "close each bracket and quote, put commas between items, and quote a value that holds { } [ ] or a comma"
+	case strings.Contains(cause.ContextMsg, "simple key"):
+		line = p.fileLine(cause.ContextMark.Line)
+	}
+	return p.fault(line, problem, fix)
+}
+
+// unreadableLine finds what the YAML reader refused, as it gives no position.
+func (p *part) unreadableLine() int {
+	line := p.firstLine
+	for text := range bytes.Lines(p.file.text[p.start:p.end]) {
+		if !utf8.Valid(text) || bytes.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n", r) }) {
+			return line
+		}
+		line++
+	}
+	return 0
+}
+
+// anchors is a YAML plugin that lets one part use the anchors of those before.
+type anchors map[string]*yaml.Node
+
+func (a anchors) NewAliasDataContext(yaml.AliasDataServices) (yaml.AliasDataContext, error) {
+	return a, nil
+}
+
+func (a anchors) BeginDocument() error { return nil }
+func (a anchors) EndDocument() error   { return nil }
+
+func (a anchors) DefineAnchor(name string, node *yaml.Node) error {
+	a[name] = node
+	return nil
+}
+
+func (a anchors) ResolveAlias(name string) (*yaml.Node, bool, error) {
+	node, found := a[name]
+	return node, found, nil
+}
