@@ -1,0 +1,130 @@
+# Envoy in front of an API, asking cupo about every request. Needs Envoy 1.36 or later.
+# Change the lines marked EDIT. cupo's docs/envoy.md says what each setting prevents.
+static_resources:
+  listeners:
+    - name: public
+      address: {socket_address: {address: 127.0.0.1, port_value: 10000}}  # EDIT: 0.0.0.0 to serve others
+      filter_chains:
+        - filters:
+            - name: http
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: public
+                use_remote_address: true  # clients choose neither their address nor x-request-id
+                always_set_request_id_in_response: true
+                normalize_path: true  # routes, cupo and the upstream all see one path
+                merge_slashes: true
+
+                # Only cupo may tell the upstream who is calling, on exempt routes too.
+                early_header_mutation_extensions:
+                  - name: strip
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                      mutations:
+                        - remove_on_match: {key_matcher: {safe_regex: {regex: "x[-_]cupo[-_].*"}}}
+
+                route_config:
+                  virtual_hosts:
+                    - name: api
+                      domains: ["*"]
+                      routes:  # EDIT
+                        # Exempt: no key, no limit. Match these by exact path, never by prefix.
+                        - name: health
+                          match: {path: /healthz}
+                          route: {cluster: upstream}
+                          typed_per_filter_config:
+                            cupo:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              disabled: true
+                        # Checked and counted, then answered by Envoy: a way to try a key.
+                        - name: ping
+                          match: {path: /ping}
+                          direct_response: {status: 200, body: {inline_string: "pong\n"}}
+                        # A route may name its policy.
+                        - name: reports
+                          match: {path_separated_prefix: /reports, case_sensitive: false}
+                          route: {cluster: upstream}
+                          typed_per_filter_config:
+                            cupo:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings: {context_extensions: {policy: calendar}}
+                        # Otherwise cupo.yaml chooses, by `match` or `default`.
+                        - name: rest
+                          match: {prefix: /}
+                          route: {cluster: upstream}
+                      typed_per_filter_config:
+                        cors:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
+                          allow_origin_string_match: [{exact: "https://app.example.com"}]  # EDIT
+                          allow_methods: GET,HEAD,POST,PUT,PATCH,DELETE
+                          allow_headers: authorization,x-api-key,content-type,idempotency-key
+                          expose_headers: ratelimit,ratelimit-limit,ratelimit-remaining,ratelimit-reset,ratelimit-policy,x-ratelimit-limit,x-ratelimit-remaining,x-ratelimit-reset,retry-after,x-request-id
+
+                http_filters:
+                  - name: cors  # first, so that preflights need no key and browsers can read a 429
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+                  - name: cupo
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      grpc_service:
+                        envoy_grpc: {cluster_name: cupo, skip_envoy_headers: true}
+                        timeout: 0.2s
+                      failure_mode_allow: false  # true would skip the key check too
+                      status_on_error: {code: ServiceUnavailable}
+                      validate_mutations: true
+                      encode_raw_headers: true
+                  - name: router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                access_log:
+                  - name: stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        json_format:
+                          time: "%START_TIME%"
+                          request_id: "%REQ(x-request-id)%"
+                          method: "%REQ(:method)%"
+                          path: "%PATH(NQ)%"
+                          status: "%RESPONSE_CODE%"
+                          flags: "%RESPONSE_FLAGS%"
+                          ms: "%DURATION%"
+                          key: "%REQ(x-cupo-key)%"  # an id, never the secret
+                          policy: "%REQ(x-cupo-policy)%"
+                          # key, policy, limit and verdict, if cupo refused or a shadow would have
+                          refusal: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz)%"
+
+  clusters:
+    - name: upstream
+      type: STRICT_DNS
+      dns_lookup_family: V4_PREFERRED
+      load_assignment:
+        cluster_name: upstream
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8080}}}  # EDIT: your API
+      circuit_breakers:  # at the default of 1,024, a larger burst gets 503s
+        thresholds: [{max_connections: 20000, max_pending_requests: 20000, max_requests: 20000}]
+
+    - name: cupo
+      type: STRICT_DNS
+      dns_lookup_family: V4_PREFERRED
+      load_assignment:
+        cluster_name: cupo
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9191}}}  # EDIT: each replica
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: {http2_protocol_options: {}}
+      circuit_breakers:
+        thresholds: [{max_connections: 20000, max_pending_requests: 20000, max_requests: 20000}]
+      # A replica that is stopping fails these first, so a rolling restart loses no request.
+      health_checks:
+        - {grpc_health_check: {}, interval: 1s, no_traffic_interval: 1s, timeout: 1s, unhealthy_threshold: 1, healthy_threshold: 1}
+      common_lb_config:
+        update_merge_window: 0s
+        healthy_panic_threshold: {value: 1}  # try unhealthy replicas only when no other is left
