@@ -1,0 +1,70 @@
+# Each example takes its own flags in ARGS: make load ARGS=-help
+ARGS ?=
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+FUZZTIME ?= 1m
+# RACE=1 puts the race detector in the tests, and in the cupo binary that they start.
+RACE ?=
+TESTFLAGS ?=
+
+MODULES := $(dir $(wildcard go.mod examples/go.mod examples/*/go.mod examples/*/*/go.mod))
+LINTER_VERSION := v2.15.0
+LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
+
+# Built first and run by exec, so that Ctrl-C, SIGTERM and the exit status are the example's own.
+example = go build -C examples -o ../.tools/examples/$@ ./$(1) && exec .tools/examples/$@ $(2) $(ARGS)
+flag = $(if $($(2)),-$(1) '$($(2))')
+
+.PHONY: build install run test tools lint fuzz load bench soak dist clean help
+
+build: ## bin/cupo
+	CGO_ENABLED=0 go build -trimpath -o bin/cupo ./cmd/cupo
+
+install: build ## copy it to PREFIX/bin
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/cupo '$(DESTDIR)$(PREFIX)/bin/cupo'
+
+run: ## Envoy, cupo, memcached and a small API on loopback, until Ctrl-C
+	@$(call example,run)
+
+# One package at a time: most start servers, and would starve each other on a small machine.
+# Never cached: go test cannot see that the cupo binary under test has changed.
+test: tools ## every test, on a real Envoy and a real memcached (RACE, TESTFLAGS)
+	@status=0; for module in $(MODULES); do \
+		go test -C $$module -count 1 -p 1 -timeout 20m $(if $(RACE),-race) $(TESTFLAGS) ./... || status=1; \
+	done; exit $$status
+
+# Ahead of the tests, so that no download counts against their timeouts.
+tools: ## fetch the programs that the tests need and PATH lacks into .tools/
+	@go run ./envoy/fetch envoy memcached curl promtool chromium
+
+lint: $(LINTER) ## go vet and golangci-lint
+	@status=0; for module in $(MODULES); do \
+		(cd $$module && go vet ./... && '$(LINTER)' run ./...) || status=1; \
+	done; exit $$status
+
+$(LINTER):
+	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+fuzz: ## each fuzz target in turn, for FUZZTIME
+	@set -e; grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' cmd counters envoy examples extauthz | while IFS=': ' read -r file _ target; do \
+		echo "$$file: $$target"; \
+		go test -C "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+	done
+
+load: ## mixed traffic through Envoy, checked against the limits (RATE, DURATION)
+	@$(call example,load,$(call flag,rate,RATE) $(call flag,duration,DURATION))
+
+bench: ## decisions a second, beside envoyproxy/ratelimit if RATELIMIT is its binary (DURATION)
+	@$(call example,bench,$(call flag,ratelimit,RATELIMIT) $(call flag,duration,DURATION))
+
+soak: ## load through Envoy with random faults (RATE, DURATION)
+	@$(call example,soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))
+
+dist: ## release archives and their checksums
+	@$(call example,deploy/dist)
+
+clean: ## remove what was built or fetched
+	rm -rf bin dist out .tools
+
+help: ## this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
