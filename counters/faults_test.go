@@ -1,0 +1,233 @@
+package counters_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/bradfitz/gomemcache/memcache"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+)
+
+var errInjected = errors.New("injected fault")
+
+// A faultyStore is a real store, with faults and other replicas' doings put in
+// at chosen moments. It leaves the item of marks alone.
+type faultyStore struct {
+	counters.Store
+	down, losesReplies atomic.Bool
+	lastItem           atomic.Pointer[string]
+	beforeSwap         func()
+	afterAppend        func() // before the item is read back
+}
+
+func (s *faultyStore) Get(name string) (counters.Stored, error) {
+	if s.down.Load() {
+		return counters.Stored{}, errInjected
+	}
+	return s.Store.Get(name)
+}
+
+func (s *faultyStore) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
+	if s.down.Load() {
+		return false, counters.Stored{}, errInjected
+	}
+	if name != "marks" {
+		if s.lastItem.Store(&name); s.beforeSwap != nil {
+			s.beforeSwap()
+		}
+	}
+	swapped, after, err := s.Store.Swap(name, w)
+	if s.losesReplies.Load() {
+		return false, counters.Stored{}, errInjected
+	}
+	return swapped, after, err
+}
+
+func (s *faultyStore) Append(name string, suffix []byte) (bool, counters.Stored, error) {
+	appended, after, err := s.Store.Append(name, suffix)
+	if err == nil && s.afterAppend != nil {
+		s.afterAppend()
+		after, err = s.Store.Get(name)
+	}
+	return appended, after, err
+}
+
+// Reconnected never fires, so that only requests repair items.
+func (*faultyStore) Reconnected() <-chan struct{} { return nil }
+
+func (c *cluster) faultyReplica() (*counters.Limiter, *faultyStore) {
+	store := &faultyStore{Store: c.store()}
+	return c.replicaOn(store, c.clock.now), store
+}
+
+func (c *cluster) flush() {
+	if err := memcache.New(c.server.Addr).FlushAll(); err != nil {
+		c.t.Error(err)
+	}
+}
+
+func (c *cluster) overwrite(name string, value []byte) {
+	if err := memcache.New(c.server.Addr).Set(&memcache.Item{Key: c.prefix + ":" + name, Value: value}); err != nil {
+		c.t.Error(err)
+	}
+}
+
+func TestALostItemIsRefilledEvenByARefusal(t *testing.T) {
+	for _, algorithm := range algorithms {
+		c := newCluster(t)
+		first, charge := c.replica(), alone(meter("key", algorithm, "1h"), "a", 60)
+		wantAdmitted(t, 60, 60, inTurn(first), charge)
+		c.flush()
+		c.clock.pass(sec)
+		wantAdmitted(t, 0, 1, inTurn(first), charge)
+		wantAdmitted(t, 0, 5, inTurn(c.replica()), charge)
+	}
+}
+
+func TestTheHigherCountWinsOverAnItemBegunAfterALoss(t *testing.T) {
+	c := newCluster(t)
+	first, second, charge := c.replica(), c.replica(), alone(perMinute, "a", 60)
+	wantAdmitted(t, 50, 50, inTurn(first), charge)
+	c.flush()
+	wantAdmitted(t, 5, 5, inTurn(second), charge)
+	wantAdmitted(t, 10, 20, inTurn(second, first), charge)
+}
+
+func TestAnItemEvictedBetweenReadAndWriteLosesNothing(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	charge := alone(perMinute, "a", 5)
+	wantAdmitted(t, 2, 2, inTurn(l), charge)
+	store.beforeSwap = sync.OnceFunc(c.flush)
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	if n := used(t, c.replica(), charge); n != 3 {
+		t.Errorf("the item holds %d, want 3", n)
+	}
+}
+
+func TestARestartedNodeIsRefilledWithoutARequest(t *testing.T) {
+	c := newCluster(t)
+	first, charge := c.replica(), alone(perMinute, "a", 60)
+	wantAdmitted(t, 40, 40, inTurn(first), charge)
+	c.server.Kill()
+	wantAdmitted(t, 20, 30, inTurn(first), charge)
+	if err := c.server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the item is refilled", func() bool { return first.Stats().Refills == 1 })
+	wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
+}
+
+func TestAfterAnOutageTheCountIsTheHighestSeen(t *testing.T) {
+	c := newCluster(t)
+	first, firstStore := c.faultyReplica()
+	second, charge := c.replica(), alone(perMinute, "a", 60)
+	wantAdmitted(t, 10, 10, inTurn(first), charge)
+	firstStore.down.Store(true)
+	wantAdmitted(t, 20, 20, inTurn(first), charge)
+	wantAdmitted(t, 5, 5, inTurn(second), charge)
+	if _, err := first.Take(t.Context(), []counters.Charge{charge}, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
+	firstStore.down.Store(false)
+	if ours, theirs := used(t, first, charge), used(t, second, charge); ours != 30 || theirs != 30 {
+		t.Errorf("the replicas see %d and %d used, want 30", ours, theirs)
+	}
+	if local := first.Stats().LocalDecisions; local != 20 {
+		t.Errorf("%d local decisions, want 20", local)
+	}
+}
+
+func TestAWriteOfUnknownOutcomeIsChargedOnce(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	charge := alone(perMinute, "a", 60)
+	store.losesReplies.Store(true)
+	wantAdmitted(t, 3, 3, inTurn(l), charge)
+	store.losesReplies.Store(false)
+	if ours, theirs := used(t, l, charge), used(t, c.replica(), charge); ours != 3 || theirs != 3 {
+		t.Errorf("the replicas see %d and %d used, want 3", ours, theirs)
+	}
+}
+
+// The order is: our swap loses; we append; the other replica folds our entry; we read.
+func TestAnEntryFoldedBeforeItIsReadBackIsChargedOnce(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 60)
+	rival := func() { take(t, other, charge) }
+	rivals := 0
+	store.beforeSwap = func() { rival(); rivals++ }
+	store.afterAppend = rival
+	admitted, got := take(t, l, charge)
+	if !admitted || got[0].Used != int64(rivals)+1 || l.Stats().Appends != 1 {
+		t.Fatalf("admitted %t with %+v and %+v, after %d rivals", admitted, got, l.Stats(), rivals)
+	}
+	if n := used(t, other, charge); n != int64(rivals)+2 {
+		t.Errorf("%d were charged, want %d", n, rivals+2)
+	}
+}
+
+func TestReplicasASecondApartDoNotRefillAWindow(t *testing.T) {
+	for _, algorithm := range []counters.Algorithm{counters.FirstRequest, counters.Calendar, counters.Sliding} {
+		c := newCluster(t)
+		behind, ahead := c.replica(), c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
+		charge := alone(meter("key", algorithm, "1m"), "a", 5)
+		wantAdmitted(t, 5, 5, inTurn(behind), charge)
+		c.clock.set(59500 * ms)
+		wantAdmitted(t, 5, 20, inTurn(behind, ahead), charge)
+		c.clock.set(61 * sec)
+		wantAdmitted(t, 0, 20, inTurn(behind, ahead), charge)
+	}
+}
+
+func TestAWriteFromFarAheadIsClampedAndReported(t *testing.T) {
+	c := newCluster(t)
+	l, charge := c.replica(), alone(perMinute, "a", 5)
+	wantAdmitted(t, 5, 5, inTurn(c.replicaOn(c.store(), func() time.Time { return start.Add(time.Hour) })), charge)
+	wantAdmitted(t, 0, 1, inTurn(l), charge)
+	c.clock.pass(time.Minute)
+	wantAdmitted(t, 5, 6, inTurn(c.replica()), charge)
+	if !strings.Contains(c.log.String(), "ahead=1h") || l.Stats().ClockSkews != 1 {
+		t.Errorf("stats are %+v, and the log says %s", l.Stats(), c.log.String())
+	}
+}
+
+func TestADamagedItemIsReplacedByTheReplicasCopy(t *testing.T) {
+	for _, damage := range []string{"", "17", "C\x01 not what it seems"} {
+		c := newCluster(t)
+		l, store := c.faultyReplica()
+		charge := alone(perMinute, "a", 5)
+		wantAdmitted(t, 3, 3, inTurn(l), charge)
+		c.overwrite(*store.lastItem.Load(), []byte(damage))
+		wantAdmitted(t, 2, 5, inTurn(l), charge)
+		wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
+		if !strings.Contains(c.log.String(), "damaged") {
+			t.Errorf("the log says %s", c.log.String())
+		}
+	}
+}
+
+func TestANewerItemIsLeftAloneAndCountedLocally(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	charge := alone(perMinute, "a", 5)
+	wantAdmitted(t, 3, 3, inTurn(l), charge)
+	newer := []byte("C\x02\x03\x00\x00\x00new")
+	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+	c.overwrite(*store.lastItem.Load(), newer)
+	wantAdmitted(t, 2, 5, inTurn(l), charge)
+	if stored, err := store.Get(*store.lastItem.Load()); err != nil || string(stored.Value) != string(newer) {
+		t.Errorf("the item is now %q, %v", stored.Value, err)
+	}
+	if !strings.Contains(c.log.String(), "newer cupo") {
+		t.Errorf("the log says %s", c.log.String())
+	}
+}

@@ -1,0 +1,153 @@
+package counters
+
+import (
+	"encoding/base64"
+	"sync"
+	"time"
+	"unsafe"
+)
+
+const (
+	shardCount    = 256
+	sweepInterval = 10 * time.Second
+	// evictionSample is how many strangers compete to be the least recently used.
+	evictionSample = 8
+	// slotOverhead is a slot's name and its entry in a map, roughly.
+	slotOverhead = 144
+)
+
+// An itemID names an item by its policy and its owner.
+type itemID struct {
+	policy string
+	owner  Subject
+}
+
+func (id itemID) name() string {
+	name := append(append(make([]byte, 0, 96), id.policy...), ':')
+	return string(base64.RawURLEncoding.AppendEncode(name, id.owner.digest[:]))
+}
+
+// A slot is what a replica knows of one item. Its shard's lock guards all but
+// the link, which belongs to the leader of the commit in flight. Only that
+// leader changes seen, so it may read it without the lock.
+type slot struct {
+	seen        item
+	confirmedAt int64 // when the store last agreed with seen
+	usedAt      int64
+	weight      int64
+
+	busy        bool // a commit is in flight
+	first, last *step
+
+	link link
+}
+
+// slots holds every slot. It is no general cache, because a slot must stay
+// while it is busy, and its weight and expiry change with each commit.
+type slots struct {
+	known, strangers [shardCount]shard
+}
+
+type shard struct {
+	sync.Mutex
+	slots     map[itemID]*slot
+	weight    int64
+	budget    int64 // 0 is none
+	evictions uint64
+}
+
+func newSlots(memory int64) *slots {
+	all := new(slots)
+	for sh := range all.shards {
+		sh.slots = map[itemID]*slot{}
+	}
+	for i := range all.strangers {
+		all.strangers[i].budget = max(memory/shardCount, 1)
+	}
+	return all
+}
+
+func (all *slots) shards(yield func(*shard) bool) {
+	for i := range shardCount {
+		if !yield(&all.known[i]) || !yield(&all.strangers[i]) {
+			return
+		}
+	}
+}
+
+func (all *slots) shardOf(id itemID) *shard {
+	if id.owner.stranger {
+		return &all.strangers[id.owner.digest[0]]
+	}
+	return &all.known[id.owner.digest[0]]
+}
+
+// use finds or makes a slot.
+func (sh *shard) use(id itemID, clock int64) *slot {
+	s := sh.slots[id]
+	if s == nil {
+		sh.makeRoom()
+		s = &slot{link: link{blind: true, alone: aloneEnough}}
+		sh.slots[id] = s
+		sh.reweigh(s)
+	}
+	s.usedAt = clock
+	return s
+}
+
+func (sh *shard) reweigh(s *slot) {
+	weight := slotOverhead + int(unsafe.Sizeof(*s)) + cap(s.seen.counters)*int(unsafe.Sizeof(counter{})) + cap(s.seen.receipts)
+	for i := range s.seen.counters {
+		weight += cap(s.seen.counters[i].log) * int(unsafe.Sizeof(hit{}))
+	}
+	sh.weight += int64(weight) - s.weight
+	s.weight = int64(weight)
+}
+
+func (sh *shard) makeRoom() {
+	for sh.budget > 0 && sh.weight > sh.budget {
+		var oldest *slot
+		var oldestID itemID
+		sampled := 0
+		for id, s := range sh.slots { // from a random place
+			if !s.busy && (oldest == nil || s.usedAt < oldest.usedAt) {
+				oldest, oldestID = s, id
+			}
+			if sampled++; sampled == evictionSample {
+				break
+			}
+		}
+		if oldest == nil {
+			return
+		}
+		sh.drop(oldestID, oldest)
+		sh.evictions++
+	}
+}
+
+func (sh *shard) drop(id itemID, s *slot) {
+	delete(sh.slots, id)
+	sh.weight -= s.weight
+}
+
+// sweep drops the slots whose counters have all closed.
+func (all *slots) sweep(clock int64) {
+	for sh := range all.shards {
+		sh.Lock()
+		for id, s := range sh.slots {
+			if !s.busy && s.seen.expires()+maxSkew <= clock {
+				sh.drop(id, s)
+			}
+		}
+		sh.Unlock()
+	}
+}
+
+func (all *slots) size() (items, bytes int64, evictions uint64) {
+	for sh := range all.shards {
+		sh.Lock()
+		items, bytes, evictions = items+int64(len(sh.slots)), bytes+sh.weight, evictions+sh.evictions
+		sh.Unlock()
+	}
+	return items, bytes, evictions
+}
