@@ -1,0 +1,158 @@
+package memcached
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/bradfitz/gomemcache/memcache"
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	redialInterval = 250 * time.Millisecond
+	// dialTimeout keeps a lost SYN from delaying a node's return by more than a second.
+	dialTimeout = time.Second
+)
+
+var errNoCAS = errors.New("it has compare-and-swap turned off, so nothing can be counted on it; start memcached without -C")
+
+// NodeState is how a node stands with this replica.
+type NodeState struct {
+	Name  string
+	Up    bool
+	Since time.Time
+	Error string // why it is down
+}
+
+type node struct {
+	pool                   *Pool
+	name, network, address string
+	hash                   uint64
+
+	pipe  atomic.Pointer[pipe] // nil while the node is down
+	state atomic.Pointer[NodeState]
+}
+
+func newNode(p *Pool, name string) (*node, error) {
+	n := &node{pool: p, name: name, network: "tcp", address: name, hash: xxhash.Sum64String(name)}
+	if path, ok := strings.CutPrefix(name, "unix:"); ok && path != "" {
+		n.network, n.address = "unix", path
+		return n, nil
+	}
+	host, port, err := net.SplitHostPort(name)
+	if number, _ := strconv.ParseUint(port, 10, 32); err != nil || host == "" || number < 1 || number > 65535 {
+		return nil, fmt.Errorf("memcached node %q is not HOST:PORT, [IPV6]:PORT or unix:PATH; memcached's usual port is 11211", name)
+	}
+	return n, nil
+}
+
+// keepConnected holds the node's connection until ctx ends. A connection that
+// breaks is replaced at once, unless it had only just been made.
+func (n *node) keepConnected(ctx context.Context, tried func()) {
+	defer tried()
+	for ctx.Err() == nil {
+		nextDial := time.After(redialInterval)
+		p, err := n.connect(ctx)
+		if err == nil {
+			n.pipe.Store(p)
+			n.report(nil)
+			tried()
+			select {
+			case n.pool.reconnected <- struct{}{}:
+			default:
+			}
+			err = p.wait()
+			n.pipe.Store(nil)
+		}
+		if ctx.Err() == nil {
+			n.report(err)
+			tried()
+		}
+		select {
+		case <-nextDial:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// report records the node's state, and logs it when it goes up or down.
+func (n *node) report(problem error) {
+	state := NodeState{Name: n.name, Up: problem == nil, Since: time.Now()}
+	if problem != nil {
+		state.Error = problem.Error()
+	}
+	switch last := n.state.Load(); {
+	case last != nil && last.Up == state.Up:
+		state.Since = last.Since
+		if errors.Is(problem, errNoCAS) && last.Error != state.Error {
+			n.pool.options.Log.Error("memcached node is misconfigured", "node", n.name, "reason", problem)
+		}
+	case state.Up:
+		n.pool.options.Log.Info("memcached node is up", "node", n.name)
+	default:
+		n.pool.options.Log.Error("memcached node is down", "node", n.name, "reason", problem)
+	}
+	n.state.Store(&state)
+}
+
+// connect resolves the node's name anew, and returns a connection that has
+// proved fit to count on.
+func (n *node) connect(ctx context.Context) (*pipe, error) {
+	o := &n.pool.options
+	dialing, cancel := context.WithTimeout(ctx, max(dialTimeout, o.Timeout))
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(dialing, n.network, n.address)
+	if err != nil {
+		return nil, err
+	}
+	p := newPipe(raw, n.pool.sessions.Add(1), o.Timeout)
+	if o.TLS != nil {
+		config := o.TLS.Clone()
+		if config.ServerName == "" {
+			config.ServerName, _, _ = net.SplitHostPort(n.address)
+		}
+		secure := tls.Client(p.conn, config)
+		if err := secure.HandshakeContext(dialing); err != nil {
+			return nil, errors.Join(fmt.Errorf("TLS handshake: %w", err), raw.Close())
+		}
+		p.conn = secure
+	}
+	p.start(ctx)
+	if err := n.greet(p); err != nil {
+		p.fail(err)
+		_ = p.wait()
+		return nil, err
+	}
+	return p, nil
+}
+
+// greet signs in, and checks that the node gives CAS tokens, and promptly.
+func (n *node) greet(p *pipe) error {
+	o := &n.pool.options
+	key := n.pool.key("probe")
+	if o.User != "" {
+		login := &memcache.Item{Key: key, Value: []byte(o.User + " " + o.Password)}
+		if _, _, err := p.write((*memcache.Client).Set, login, false); err != nil {
+			return fmt.Errorf("signing in as %q: %w", o.User, err)
+		}
+	}
+	// A few rounds, so that a node which is still slow does not get requests back.
+	for began := time.Now(); ; {
+		sent := time.Now()
+		if _, _, err := p.write((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, true); err != nil {
+			return err
+		}
+		if took := time.Since(sent); took < o.Timeout/lateFraction {
+			return nil
+		} else if time.Since(began) > 5*o.Timeout {
+			return fmt.Errorf("it takes %s to answer", took.Round(time.Millisecond))
+		}
+	}
+}
