@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+)
+
+type call struct {
+	request  wire.Request
+	response wire.Response
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// check handles one call. Its own faults go out as denials, since Envoy takes a
+// gRPC error for an outage, and may be set to allow the request.
+func (s *Server) check(_ any, stream grpc.ServerStream) error {
+	arrived := time.Now()
+	c := calls.Get().(*call)
+	decision, err := s.answer(stream, c, arrived)
+
+	decision.Took = time.Since(arrived)
+	if s.observer != nil {
+		s.observer.Decided(decision)
+	}
+	s.tracer.Describe(stream.Context(), &decision)
+	if err == nil {
+		err = stream.SendMsg(&c.response)
+	}
+	c.request.Reset()
+	c.response.Reset()
+	calls.Put(c)
+	return err
+}
+
+// answer fills in c.response, unless the call has failed already.
+func (s *Server) answer(stream grpc.ServerStream, c *call, arrived time.Time) (observe.Decision, error) {
+	if !s.queue.join(arrived) {
+		s.log.Warn("overloaded: shedding requests")
+		return c.fail(http.StatusServiceUnavailable, observe.Overloaded), nil
+	}
+	defer s.queue.leave()
+
+	err := stream.RecvMsg(&c.request)
+	waited := time.Since(arrived)
+	s.queue.waited(waited)
+	switch code := status.Code(err); {
+	case code == codes.Canceled, code == codes.DeadlineExceeded, err == nil && stream.Context().Err() != nil:
+		return c.fail(http.StatusServiceUnavailable, observe.Expired), err
+	case err != nil:
+		s.log.Warn("a call could not be read", "error", err)
+		return observe.Decision{Outcome: observe.Invalid}, err
+	}
+	return s.decideSafely(stream.Context(), arrived.Add(waited), c), nil
+}
+
+func (s *Server) decideSafely(ctx context.Context, now time.Time, c *call) (decision observe.Decision) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.log.Error("panic while deciding a request", "panic", fault, "stack", string(debug.Stack()))
+			decision = c.fail(http.StatusInternalServerError, observe.Internal)
+		}
+	}()
+	return s.decide(ctx, now, &c.request, &c.response)
+}
+
+func (c *call) fail(status int, cause observe.Cause) observe.Decision {
+	c.response.Deny(status)
+	return observe.Decision{Outcome: observe.Error, Cause: cause}
+}

@@ -1,0 +1,117 @@
+// Package server is the gRPC server that Envoy calls: its tuning, health,
+// drain and load shedding. What to answer is up to a [Decider].
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/tracing"
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+)
+
+// A Decider answers a request, and says what became of it. It must keep
+// neither the request nor the response.
+type Decider func(ctx context.Context, now time.Time, request *wire.Request, response *wire.Response) observe.Decision
+
+// Options configure a [Server]. Each may be left out.
+type Options struct {
+	TLS      *tls.Config
+	Observer *observe.Observer
+	Tracer   *tracing.Tracer
+	Log      *slog.Logger
+}
+
+// A Server serves Envoy's Authorization service and gRPC health.
+type Server struct {
+	decide   Decider
+	observer *observe.Observer
+	tracer   *tracing.Tracer
+	log      *slog.Logger
+
+	grpc     *grpc.Server
+	health   *health.Server
+	draining atomic.Bool
+	queue    queue
+}
+
+const (
+	serviceName = "envoy.service.auth.v3.Authorization"
+	// maxMessage is far above the 60 KB of headers that Envoy accepts by default.
+	maxMessage = 1 << 20
+	// window is small on purpose: see [queue].
+	window = 128 << 10
+	// workers keep their stacks, where a new goroutine would grow its own each time.
+	workers = 256
+)
+
+// New returns a Server that reports itself healthy until it is drained. Health
+// says nothing of memcached: Envoy would eject every replica at once.
+func New(decide Decider, o Options) *Server {
+	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(wire.Codec{}),
+		grpc.NumStreamWorkers(workers),
+		grpc.StaticConnWindowSize(window),
+		grpc.StaticStreamWindowSize(window),
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.MaxHeaderListSize(64 << 10),
+		grpc.ConnectionTimeout(10 * time.Second),
+		// By default grpc-go hangs up on a peer that pings more often than every
+		// five minutes, or while idle. Envoy's interval can be as short as this.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
+		// This finds the connections of an Envoy whose host has gone.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+		o.Tracer.ServerOption(),
+	}
+	if o.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
+	}
+	s := &Server{
+		decide: decide, observer: o.Observer, tracer: o.Tracer, log: cmp.Or(o.Log, slog.Default()),
+		grpc: grpc.NewServer(options...), health: health.NewServer(),
+	}
+	// Check is unary on the wire. As a stream, its handler runs before the message
+	// is read and after the reply is encoded, so it can shed and can reuse both.
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName,
+		Streams:     []grpc.StreamDesc{{StreamName: "Check", Handler: s.check}},
+	}, nil)
+	s.health.SetServingStatus(serviceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	return s
+}
+
+// Serve answers on listener. It returns nil after [Server.Drain].
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Ready reports whether the Server wants new requests.
+func (s *Server) Ready() bool { return !s.draining.Load() }
+
+// finishWithin bounds the wait for calls in flight, as a health watch never ends.
+const finishWithin = 5 * time.Second
+
+// Drain stops the Server without failing a request. It fails health checks and
+// goes on serving for as long as Envoy needs to notice, or until ctx ends. Then
+// it takes no new calls, and finishes those in flight.
+func (s *Server) Drain(ctx context.Context, notice time.Duration) {
+	s.draining.Store(true)
+	s.health.Shutdown()
+	select {
+	case <-time.After(notice):
+	case <-ctx.Done():
+	}
+	defer time.AfterFunc(finishWithin, s.grpc.Stop).Stop()
+	s.grpc.GracefulStop()
+}

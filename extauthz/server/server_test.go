@@ -1,0 +1,151 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+)
+
+type running struct {
+	*Server
+	addr string
+	conn *grpc.ClientConn
+}
+
+// start serves a Decider that calls work with the path, and then allows.
+func start(t *testing.T, o Options, work func(ctx context.Context, path string)) running {
+	t.Helper()
+	o.Log = slog.New(slog.DiscardHandler)
+	s := New(func(ctx context.Context, _ time.Time, request *wire.Request, response *wire.Response) observe.Decision {
+		response.Allow()
+		work(ctx, request.Path)
+		return observe.Decision{Policy: "api", Key: "acme-prod"}
+	}, o)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go s.Serve(listener) //nolint:errcheck // the calls would fail
+	t.Cleanup(s.grpc.Stop)
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return running{s, listener.Addr().String(), conn}
+}
+
+func (r running) call(ctx context.Context, path string) (int, error) {
+	response, err := auth.NewAuthorizationClient(r.conn).Check(ctx, &auth.CheckRequest{Attributes: &auth.AttributeContext{
+		Request: &auth.AttributeContext_Request{Http: &auth.AttributeContext_HttpRequest{Method: "GET", Path: path}},
+	}})
+	if err == nil && response.GetStatus().GetCode() == 0 {
+		return http.StatusOK, nil
+	}
+	return int(response.GetDeniedResponse().GetStatus().GetCode()), err
+}
+
+func (r running) expect(t *testing.T, path string, want int) {
+	t.Helper()
+	if got, err := r.call(t.Context(), path); got != want || err != nil {
+		t.Errorf("%.20s: got %d, %v; want %d", path, got, err, want)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+func TestAPanicIsA500ForThatRequestAlone(t *testing.T) {
+	release := make(chan struct{})
+	s := start(t, Options{}, func(_ context.Context, path string) {
+		if path == "/panic" {
+			panic("a bug")
+		}
+		<-release
+	})
+	var others sync.WaitGroup
+	others.Go(func() { s.expect(t, "/before", 200) })
+	eventually(t, "the first is being decided", func() bool { return s.queue.length.Load() == 1 })
+	s.expect(t, "/panic", 500)
+	close(release)
+	others.Wait()
+	s.expect(t, "/after", 200)
+	if n := s.queue.length.Load(); n != 0 {
+		t.Errorf("%d are left in the queue", n)
+	}
+}
+
+func TestAMessageMayExceedTheWindowButNotTheLimit(t *testing.T) {
+	s := start(t, Options{}, func(context.Context, string) {})
+	if _, err := s.call(t.Context(), strings.Repeat("x", maxMessage)); status.Code(err) != codes.ResourceExhausted {
+		t.Errorf("got %v", err)
+	}
+	s.expect(t, strings.Repeat("x", maxMessage-100), 200)
+}
+
+func TestARequestThatExpiresInTheQueueIsNotDecided(t *testing.T) {
+	var decided atomic.Int64
+	s := start(t, Options{}, func(context.Context, string) { decided.Add(1) })
+	ctx, giveUp := context.WithCancel(t.Context())
+	// The headers go now, and the message is still waiting for its turn.
+	if _, err := s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, auth.Authorization_Check_FullMethodName); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "it is in the queue", func() bool { return s.queue.length.Load() == 1 })
+	giveUp()
+	eventually(t, "it has left", func() bool { return s.queue.length.Load() == 0 })
+	if decided.Load() != 0 {
+		t.Error("it was decided")
+	}
+}
+
+func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
+	release := make(chan struct{})
+	s := start(t, Options{}, func(_ context.Context, path string) {
+		if path == "/slow" {
+			<-release
+		}
+	})
+	healthIs := func(service string, want health.HealthCheckResponse_ServingStatus) bool {
+		got, _ := health.NewHealthClient(s.conn).Check(t.Context(), &health.HealthCheckRequest{Service: service})
+		return got.GetStatus() == want
+	}
+	if !healthIs("", health.HealthCheckResponse_SERVING) || !healthIs(serviceName, health.HealthCheckResponse_SERVING) || !s.Ready() {
+		t.Fatal("not healthy at the start")
+	}
+
+	notice, endNotice := context.WithCancel(t.Context())
+	var work sync.WaitGroup
+	work.Go(func() { s.Drain(notice, time.Hour) })
+	eventually(t, "health fails", func() bool { return healthIs("", health.HealthCheckResponse_NOT_SERVING) && !s.Ready() })
+	s.expect(t, "/during-the-notice", 200)
+
+	work.Go(func() { s.expect(t, "/slow", 200) })
+	eventually(t, "the slow one is being decided", func() bool { return s.queue.length.Load() == 1 })
+	endNotice()
+	eventually(t, "new calls are refused", func() bool { _, err := s.call(t.Context(), "/"); return err != nil })
+	close(release)
+	work.Wait()
+}
