@@ -1,0 +1,214 @@
+package memcached
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+)
+
+// open connects with a timeout that a crowded test machine cannot reach, unless one is given.
+func open(t *testing.T, o Options) *Pool {
+	t.Helper()
+	if o.Timeout == 0 {
+		o.Timeout = time.Minute
+	}
+	o.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
+	p, err := Open(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+func waitFor(t *testing.T, p *Pool, up bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); p.Nodes()[0].Up != up; time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the node is still %+v", p.Nodes()[0])
+		}
+	}
+}
+
+func wantSwap(t *testing.T, p *Pool, want bool, value string, replaces counters.Version) counters.Stored {
+	t.Helper()
+	swapped, after, err := p.Swap("item", counters.Write{Value: []byte(value), Replaces: replaces, ReadBack: true})
+	if err != nil || swapped != want || swapped && string(after.Value) != value {
+		t.Fatalf("writing %q: swapped %t, read back %q, %v; want %t", value, swapped, after.Value, err, want)
+	}
+	return after
+}
+
+func TestASwapNeedsTheCurrentVersion(t *testing.T) {
+	p := open(t, Options{Nodes: []string{tool.MemcachedFor(t).Addr}})
+	if appended, _, err := p.Append("item", []byte("x")); appended || err != nil {
+		t.Fatalf("appended %t to nothing, %v", appended, err)
+	}
+	first := wantSwap(t, p, true, "one", counters.Version{})
+	wantSwap(t, p, false, "again", counters.Version{})
+	wantSwap(t, p, true, "two\r\nEND\r\n", first.Version)
+	wantSwap(t, p, false, "stale", first.Version)
+	if appended, after, err := p.Append("item", []byte("+")); !appended || string(after.Value) != "two\r\nEND\r\n+" || err != nil {
+		t.Fatalf("appended %t, read back %q, %v", appended, after.Value, err)
+	}
+}
+
+func TestEachOfManyCallersGetsItsOwnReply(t *testing.T) {
+	p := open(t, Options{Nodes: []string{tool.MemcachedFor(t).Addr, tool.MemcachedFor(t).Addr}})
+	var all sync.WaitGroup
+	for caller := range 100 {
+		all.Go(func() {
+			name := fmt.Sprint("item", caller)
+			var last counters.Stored
+			for i := range 20 {
+				value := bytes.Repeat(fmt.Append(nil, caller, i), 1+caller*caller/4)
+				swapped, after, err := p.Swap(name, counters.Write{Value: value, Replaces: last.Version, ReadBack: i%2 == 0})
+				if last = after; i%2 == 1 && err == nil {
+					last, err = p.Get(name)
+				}
+				if !swapped || err != nil || !bytes.Equal(last.Value, value) {
+					t.Errorf("caller %d, write %d: swapped %t, %d bytes back, %v", caller, i, swapped, len(last.Value), err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+}
+
+func TestATokenFromBeforeARestartMatchesNothing(t *testing.T) {
+	server := tool.MemcachedFor(t)
+	p := open(t, Options{Nodes: []string{server.Addr}})
+	old := wantSwap(t, p, true, "old", counters.Version{})
+	if err := server.Restart(); err != nil {
+		t.Fatal(err)
+	}
+	waitFor(t, p, true)
+	for p.Session("item") == old.Version.Session || p.Session("item") == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	old.Version.Token = wantSwap(t, p, true, "new", counters.Version{}).Version.Token
+	wantSwap(t, p, false, "stale", old.Version)
+}
+
+func TestAFrozenNodeFailsItsCallersThenIsSkippedUntilItThaws(t *testing.T) {
+	server := tool.MemcachedFor(t)
+	p := open(t, Options{Nodes: []string{server.Addr}, Timeout: DefaultTimeout})
+	waitFor(t, p, true)
+	if err := server.Freeze(); err != nil {
+		t.Fatal(err)
+	}
+	for range 1000 { // the signal takes a moment
+		if _, err := p.Get("item"); err != nil {
+			break
+		}
+	}
+	waitFor(t, p, false)
+	if _, err := p.Get("item"); err != errDown || !strings.Contains(p.Nodes()[0].Error, "late or missing") { //nolint:errorlint // it is never wrapped
+		t.Errorf("got %v, with the node %+v", err, p.Nodes()[0])
+	}
+	if err := server.Thaw(); err != nil {
+		t.Fatal(err)
+	}
+	waitFor(t, p, true)
+}
+
+func TestAPoolOpensWithItsNodeDown(t *testing.T) {
+	server := tool.MemcachedFor(t)
+	server.Kill()
+	p := open(t, Options{Nodes: []string{server.Addr}})
+	waitFor(t, p, false)
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	waitFor(t, p, true)
+	wantSwap(t, p, true, "one", counters.Version{})
+}
+
+func TestANodeWithoutCASIsDownAndSaysWhy(t *testing.T) {
+	state := open(t, Options{Nodes: []string{tool.MemcachedFor(t, "-C").Addr}}).Nodes()[0]
+	if state.Up || !strings.Contains(state.Error, "without -C") {
+		t.Errorf("the node is %+v", state)
+	}
+}
+
+func TestPrefixesShareNothing(t *testing.T) {
+	nodes := []string{tool.MemcachedFor(t).Addr}
+	wantSwap(t, open(t, Options{Nodes: nodes}), true, "one", counters.Version{})
+	wantSwap(t, open(t, Options{Nodes: nodes, Prefix: "staging"}), true, "two", counters.Version{})
+}
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	for want, o := range map[string]Options{
+		"no memcached node":  {},
+		`"localhost" is not`: {Nodes: []string{"localhost"}},
+		`"::1:11211" is not`: {Nodes: []string{"::1:11211"}},
+		`"" is not`:          {Nodes: []string{""}},
+		"named twice":        {Nodes: []string{"localhost:1", " localhost:1"}},
+		`prefix "a b"`:       {Nodes: []string{"localhost:1"}, Prefix: "a b"},
+	} {
+		if _, err := Open(o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+// placing is a pool that is never connected.
+func placing(t *testing.T, names ...string) *Pool {
+	t.Helper()
+	p := new(Pool)
+	for _, name := range names {
+		n, err := newNode(p, name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.nodes = append(p.nodes, n)
+	}
+	return p
+}
+
+func TestPlacementIgnoresOrderAndAFifthNodeTakesAFifth(t *testing.T) {
+	four, reversed := placing(t, "a:1", "b:1", "c:1", "d:1"), placing(t, "d:1", "c:1", "b:1", "a:1")
+	five := placing(t, "a:1", "b:1", "e:1", "c:1", "d:1")
+	const items = 20_000
+	shares := map[string]float64{}
+	for i := range items {
+		name := fmt.Sprint("api:", i)
+		before, after := four.nodeFor(name).name, five.nodeFor(name).name
+		if reversed.nodeFor(name).name != before || after != before && after != "e:1" {
+			t.Fatalf("%s is on %s, %s if the list is reversed, and %s with a fifth node", name, before, reversed.nodeFor(name).name, after)
+		}
+		shares[after] += 1.0 / items
+	}
+	for _, n := range five.nodes {
+		if math.Abs(shares[n.name]-0.2) > 0.015 {
+			t.Errorf("shares are %v", shares)
+		}
+	}
+	// Replicas of different releases must agree.
+	var placed string
+	for i := range 12 {
+		placed += five.nodeFor(fmt.Sprint("api:", i)).name[:1]
+	}
+	if placed != "acacaeebacaa" {
+		t.Errorf("placement has changed, to %s", placed)
+	}
+}
+
+func TestLifetimesArePaddedAndLongOnesBecomeDates(t *testing.T) {
+	now := func() time.Time { return time.Unix(1_800_000_000, 0) }
+	const day = 24 * time.Hour
+	for life, want := range map[time.Duration]int32{0: 0, time.Second: 4, 30 * day: 1_800_000_000 + 31*86400, 5000 * day: 0} {
+		if got := expiration(life, now); got != want {
+			t.Errorf("expiration(%s) = %d, want %d", life, got, want)
+		}
+	}
+}
