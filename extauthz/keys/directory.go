@@ -1,0 +1,95 @@
+package keys
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+// ErrUnknown is the answer for a secret that is missing, unknown, expired or
+// revoked. Callers must not be able to tell these apart.
+var ErrUnknown = errors.New("unknown key")
+
+// A Backend knows the keys that are not in the file.
+type Backend interface {
+	// Find gives ErrUnknown if there is no such key, and another error if it
+	// can't tell. It does not keep secret.
+	Find(ctx context.Context, secret string, digest Digest, now time.Time) (*Remote, error)
+	// Cached is the keys that it has found and still remembers, latest first.
+	Cached(wanted func(*Remote) bool) []*Remote
+}
+
+// A Directory is every source of keys. Either may be nil.
+type Directory struct {
+	Set    *Set
+	Lookup Backend
+}
+
+var noKeys Set
+
+func (d Directory) file() *Set {
+	if d.Set == nil {
+		return &noKeys
+	}
+	return d.Set
+}
+
+// Identify is the active key that has this secret. Any error but ErrUnknown
+// means that it could not be checked.
+func (d Directory) Identify(ctx context.Context, secret string, now time.Time) (*Key, error) {
+	if secret == "" {
+		return nil, ErrUnknown
+	}
+	digest := DigestOf(secret)
+	key, until := d.file().Find(digest)
+	if key == nil && d.Lookup != nil {
+		remote, err := d.Lookup.Find(ctx, secret, digest, now)
+		if err != nil {
+			return nil, err
+		}
+		// The file's secret replaces the backend's, like any other field.
+		if key = remote.under(d.file()); key.HasSecret {
+			return nil, ErrUnknown
+		}
+	}
+	if key == nil || !key.Active(now) || !until.IsZero() && !now.Before(until) {
+		return nil, ErrUnknown
+	}
+	return key, nil
+}
+
+// ByID is the key with this id, active or not, in the file or among those
+// lately looked up; or nil. It is for operators: it may scan the whole cache.
+func (d Directory) ByID(id string) *Key {
+	key := d.file().ByID(id)
+	if d.Lookup != nil && (key == nil || !key.HasSecret) {
+		if found := d.Lookup.Cached(func(r *Remote) bool { return r.key.ID == id }); len(found) > 0 {
+			return found[0].under(d.file())
+		}
+	}
+	return key
+}
+
+// OfAccount is the keys of an account that ByID would find, by id. It scans them all.
+func (d Directory) OfAccount(account string) []*Key {
+	if account == "" {
+		return nil
+	}
+	var found []*Key
+	if d.Lookup != nil {
+		for _, remote := range d.Lookup.Cached(func(r *Remote) bool { return r.under(d.file()).Account == account }) {
+			if key := remote.under(d.file()); !key.HasSecret {
+				found = append(found, key)
+			}
+		}
+	}
+	for key := range d.file().All() {
+		if key.Account == account {
+			found = append(found, key)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *Key) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(found, func(a, b *Key) bool { return a.ID == b.ID })
+}

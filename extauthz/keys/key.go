@@ -1,0 +1,65 @@
+// Package keys says who a secret belongs to: it loads keys.yaml, and lays that
+// file over the answers of a lookup backend.
+package keys
+
+import (
+	"maps"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+)
+
+// A Key is one caller, with its account's settings. It must not be changed.
+type Key struct {
+	ID            string
+	Account, Plan string    // "" if it has none
+	Policies      []string  // the only ones that it may use; nil: all
+	Expires       time.Time // zero: never
+	Limits        Limits    // its own overrides, which come first
+	AccountLimits Limits
+
+	// A key with no account has an AccountSubject of its own.
+	KeySubject, AccountSubject counters.Subject
+
+	Revoked   bool
+	HasSecret bool // in the file; an entry with none overrides a looked-up key
+}
+
+// Active reports whether the key is neither revoked nor expired.
+func (k *Key) Active(now time.Time) bool {
+	return !k.Revoked && (k.Expires.IsZero() || now.Before(k.Expires))
+}
+
+// Subject is the KeySubject of the key with this id.
+func Subject(id string) counters.Subject { return counters.Known("key", id) }
+
+// AccountSubject is the AccountSubject of every key of this account.
+func AccountSubject(account string) counters.Subject { return counters.Known("account", account) }
+
+// An account is the settings that its keys share.
+type account struct {
+	plan   string
+	limits Limits
+}
+
+// join completes a key with its account.
+func (k *Key) join(a account) {
+	k.Plan, k.AccountLimits = a.plan, a.limits
+	k.KeySubject = Subject(k.ID)
+	if k.Account == "" {
+		k.AccountSubject = counters.Known("key-account", k.ID)
+	} else {
+		k.AccountSubject = AccountSubject(k.Account)
+	}
+}
+
+// over is l, and whatever of base it does not replace.
+func (l Limits) over(base Limits) Limits {
+	if len(l) == 0 {
+		return base
+	}
+	both := Limits{}
+	maps.Copy(both, base)
+	maps.Copy(both, l)
+	return both
+}

@@ -1,0 +1,77 @@
+package keys
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+// A Quota replaces a limit's number. It is written as a number, `unlimited`,
+// or {limit, burst}.
+type Quota struct {
+	Limit     int64 // 0 forbids the requests, unless Unlimited
+	Burst     int64 // 0: not given
+	Unlimited bool
+}
+
+// Limits are quotas by the limit that they replace, as in "api.key". They are
+// shared, and must not be changed.
+type Limits map[string]Quota
+
+type quotaWithBurst struct {
+	Limit int64  `yaml:"limit,required" doc:"Requests in each window."`
+	Burst *int64 `yaml:"burst" doc:"The size of a bucket."`
+}
+
+// DecodeYAML reads any of the three forms.
+func (q *Quota) DecodeYAML(node yamlfile.Node) (faults yamlfile.Faults) {
+	var form quotaWithBurst
+	switch {
+	case strings.EqualFold(node.Text(), "unlimited"):
+		*q = Quota{Unlimited: true}
+		return nil
+	case node.Kind() == yamlfile.Mapping:
+		faults = node.Decode(&form)
+	default:
+		if faults = node.Decode(&form.Limit); faults != nil {
+			faults[0].Fix = "write a number as in 1000, unlimited, or {limit: 10, burst: 50}"
+		}
+	}
+	switch {
+	case faults != nil:
+		return faults
+	case form.Limit < 0 || form.Limit > counters.MaxLimit:
+		return node.Fault(fmt.Sprintf("%d is not between 0 and %d", form.Limit, counters.MaxLimit), "for no limit, write unlimited")
+	case form.Burst == nil:
+		*q = Quota{Limit: form.Limit}
+	case *form.Burst < 1 || *form.Burst > counters.MaxLimit:
+		return node.Fault(fmt.Sprintf("burst %d is not between 1 and %d", *form.Burst, counters.MaxLimit), "correct it, or leave it out")
+	default:
+		*q = Quota{Limit: form.Limit, Burst: *form.Burst}
+	}
+	return nil
+}
+
+// JSONSchema describes the three forms.
+func (Quota) JSONSchema() *jsonschema.Schema {
+	return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{
+		{Type: "integer", Minimum: new(0.0), Maximum: new(float64(counters.MaxLimit))},
+		{Type: "string", Enum: []any{"unlimited"}},
+		yamlfile.SchemaOf[quotaWithBurst](),
+	}}
+}
+
+// String is the quota as a file would have it.
+func (q Quota) String() string {
+	switch {
+	case q.Unlimited:
+		return "unlimited"
+	case q.Burst > 0:
+		return fmt.Sprintf("{limit: %d, burst: %d}", q.Limit, q.Burst)
+	}
+	return fmt.Sprint(q.Limit)
+}

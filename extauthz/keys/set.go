@@ -1,0 +1,134 @@
+package keys
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"math/bits"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+// A Set is the keys of one load, and never changes. It is sorted slices rather
+// than maps, which would take half as much memory again. The zero Set is empty.
+type Set struct {
+	generation uint64  // tells Sets apart without keeping an old one alive
+	keys       []Key   // as in the files
+	byID       []int32 // indexes of keys
+	secrets    []secret
+	buckets    []int32 // where the secrets with each prefix start
+	shift      int     // leaves a digest's prefix
+	accounts   map[string]account
+	references []Reference
+}
+
+type secret struct {
+	digest Digest
+	until  int64 // in Unix seconds, for one that was rotated out
+	key    int32
+}
+
+// A Reference is a place where a keys file names something in cupo.yaml.
+type Reference struct {
+	yamlfile.Position
+	Kind  ReferenceKind
+	Name  string // "pro", "api" or "api.key"
+	Quota Quota  // of a limit
+}
+
+// ReferenceKind is what a Reference names.
+type ReferenceKind uint8
+
+// The kinds of Reference.
+const (
+	KeyLimit     ReferenceKind = iota // in a key's `limits`
+	AccountLimit                      // in an account's `limits`
+	PlanName                          // an account's `plan`
+	PolicyName                        // in a key's `policies`
+)
+
+// References are the names for a check against cupo.yaml. Of those alike but
+// for their position, only the first thousand are kept.
+func (s *Set) References() []Reference { return s.references }
+
+// Len is the number of entries, revoked ones included.
+func (s *Set) Len() int { return len(s.keys) }
+
+// All is every entry, in the files' order.
+func (s *Set) All() iter.Seq[*Key] {
+	return func(yield func(*Key) bool) {
+		for i := range s.keys {
+			if !yield(&s.keys[i]) {
+				return
+			}
+		}
+	}
+}
+
+// HasAccount reports whether `accounts` has an entry of that name.
+func (s *Set) HasAccount(name string) bool {
+	_, found := s.accounts[name]
+	return found
+}
+
+// ByID is the entry with this id, or nil.
+func (s *Set) ByID(id string) *Key {
+	i, found := slices.BinarySearchFunc(s.byID, id, func(key int32, id string) int { return strings.Compare(s.keys[key].ID, id) })
+	if !found {
+		return nil
+	}
+	return &s.keys[s.byID[i]]
+}
+
+// Find is the key that has this secret, active or not, or nil. If the secret
+// was rotated out, until is when it stops working.
+func (s *Set) Find(digest Digest) (key *Key, until time.Time) {
+	if len(s.secrets) == 0 {
+		return nil, until
+	}
+	prefix := s.prefix(&digest)
+	bucket := s.secrets[s.buckets[prefix]:s.buckets[prefix+1]]
+	i, found := sort.Find(len(bucket), func(i int) int { return bytes.Compare(digest[:], bucket[i].digest[:]) })
+	if !found {
+		return nil, until
+	}
+	if bucket[i].until != 0 {
+		until = time.Unix(bucket[i].until, 0)
+	}
+	return &s.keys[bucket[i].key], until
+}
+
+func (s *Set) prefix(digest *Digest) uint64 { return binary.BigEndian.Uint64(digest[:]) >> s.shift }
+
+// index sorts the set for ByID and Find. Equal entries end up side by side, in
+// the files' order.
+func (s *Set) index() {
+	s.byID = make([]int32, len(s.keys))
+	for i := range s.byID {
+		s.byID[i] = int32(i)
+	}
+	slices.SortFunc(s.byID, func(a, b int32) int {
+		if order := strings.Compare(s.keys[a].ID, s.keys[b].ID); order != 0 {
+			return order
+		}
+		return int(a - b)
+	})
+	slices.SortFunc(s.secrets, func(a, b secret) int {
+		if order := bytes.Compare(a.digest[:], b.digest[:]); order != 0 {
+			return order
+		}
+		return int(a.key - b.key)
+	})
+	width := bits.Len(uint(len(s.secrets) / 2)) // a secret or two to a bucket
+	s.shift, s.buckets = 64-width, make([]int32, 1<<width+1)
+	for i := range s.secrets {
+		s.buckets[s.prefix(&s.secrets[i].digest)+1]++
+	}
+	for i := 1; i < len(s.buckets); i++ {
+		s.buckets[i] += s.buckets[i-1]
+	}
+}
