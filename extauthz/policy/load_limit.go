@@ -1,0 +1,178 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+func (c *compiler) limits(p *Policy, e *policyEntry) {
+	c.algorithm(e.Algorithm)
+	byName := map[string]*Limit{}
+	for i := range e.Limits {
+		l := c.limit(p, &e.Limits[i], e.Algorithm)
+		if name := e.Limits[i].Name; byName[l.Name] != nil && name.Given() {
+			c.faults.Add(name.Position, fmt.Sprintf("policy %q has two limits named %q", p.Name, l.Name), "rename one")
+		}
+		p.Limits, byName[l.Name], c.set.limits[l.id] = append(p.Limits, l), l, l
+	}
+	for _, cost := range e.Costs {
+		c.cost(p, cost, byName)
+	}
+	for i, l := range p.Limits {
+		c.overrides(l, e.Limits[i].Overrides)
+	}
+	assignOwners(p.Limits)
+}
+
+// assignOwners puts the counters that a request touches in one item where it
+// can, so that one atomic step takes from them all.
+func assignOwners(limits []*Limit) {
+	hasAccountLimit := slices.ContainsFunc(limits, func(l *Limit) bool { return slices.Equal(l.per, per{{kind: byAccount}}) })
+	for _, l := range limits {
+		switch {
+		case l.sharedByAccount(), l.per.has(byKey) && hasAccountLimit:
+			l.owner, l.breadth = theAccount, breadths[byAccount]
+		case l.per.has(byKey):
+			l.owner, l.breadth = theKey, breadths[byKey]
+		default:
+			l.owner, l.breadth = itself, l.per.breadth()
+		}
+	}
+}
+
+func (c *compiler) limit(p *Policy, e *limitEntry, inherited algorithmName) *Limit {
+	l := &Limit{
+		Policy:  p.Name,
+		Name:    e.Name.Value,
+		Quota:   e.Limit.Value,
+		Shadow:  e.Shadow,
+		Message: c.template(cmp.Or(e.Message.Value, "Rate limit exceeded"), template.OfLimit, e.Message.Position),
+		id:      p.Name + "." + e.Name.Value,
+		match:   c.match(e.Match),
+		plans:   map[string]keys.Quota{},
+	}
+	if e.Name.Given() {
+		c.checkName("limit", l.Name, e.Name.Position)
+	}
+	l.per = c.per(p, l, e.Per)
+	if l.Meter = c.meter(l, e, cmp.Or(e.Algorithm, inherited)); l.Meter != nil {
+		l.Window = l.Meter.Window().String()
+	}
+	if e.Burst.Given() {
+		l.Quota.Burst = e.Burst.Value
+		c.checkRange("burst", e.Burst, 1)
+	}
+	c.faults = append(c.faults, l.checkQuota(l.Quota, cmp.Or(e.Burst.Position, e.Limit.Position))...)
+	return l
+}
+
+// meter is nil if the limit has a fault.
+func (c *compiler) meter(l *Limit, e *limitEntry, name algorithmName) *counters.Meter {
+	if !name.Given() {
+		c.faults.Add(e.Position, fmt.Sprintf("limit %q has no algorithm", l.Name), "set algorithm, here or on its policy, to "+algorithms)
+	}
+	algorithm := c.algorithm(name)
+	window, err := counters.ParseWindow(e.Window.Value)
+	if err != nil && e.Window.Given() {
+		c.faults.Add(e.Window.Position, err.Error(), "write a window such as 30s, 1m, 1h, 1d, 1w or 1mo")
+	}
+	zone := c.zone(e.Timezone)
+	if e.Timezone.Given() && algorithm != 0 && algorithm != counters.Calendar {
+		c.faults.Add(e.Timezone.Position, fmt.Sprintf("a %s window has no time zone", algorithm), "use algorithm: calendar, or remove timezone")
+	}
+	if err != nil || algorithm == 0 || !nameSyntax.MatchString(l.Policy) {
+		return nil
+	}
+	meter, err := counters.NewMeter(l.Policy, l.Name, algorithm, window, zone)
+	if err != nil {
+		c.faults.Add(e.Window.Position, err.Error(), "use algorithm: calendar, or a window in days")
+	}
+	return meter
+}
+
+const algorithms = "calendar, first-request, sliding or bucket"
+
+// algorithm is 0 if the name is missing or wrong.
+func (c *compiler) algorithm(name algorithmName) counters.Algorithm {
+	algorithm, err := counters.ParseAlgorithm(strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(name.Value))))
+	if err != nil && name.Given() {
+		c.faults.Add(name.Position, fmt.Sprintf("there is no algorithm %q", name.Value), "use "+algorithms)
+	}
+	return algorithm
+}
+
+func (c *compiler) zone(name text) *time.Location {
+	zone, err := time.LoadLocation(strings.TrimSpace(name.Value))
+	// Replicas could disagree on what Local is.
+	if err != nil || zone == time.Local {
+		c.faults.Add(name.Position, fmt.Sprintf("there is no time zone %q", name.Value), "use an IANA name, such as America/Bogota or UTC")
+	}
+	return zone
+}
+
+func (c *compiler) per(p *Policy, l *Limit, list yamlfile.At[[]text]) per {
+	var parts per
+	for _, item := range c.list("per", list) {
+		kindName, name, named := cutKind(item.Value)
+		index := slices.Index(kindNames[:], kindName)
+		next := part{kind(index), name}
+		switch {
+		case index < 0 || named != (next.kind == byHeader || next.kind == byParam):
+			c.faults.Add(item.Position, fmt.Sprintf("a limit can't be per %q", item.Value), "use key, account, ip, header:NAME, param:NAME, method or global, or a list such as [account, ip]")
+			continue
+		case next.kind == byHeader:
+			next.name = c.headerName(name, item.Position)
+		case next.kind == byParam && !l.match.binds(name) && !p.match.binds(name):
+			c.faults.Add(item.Position, fmt.Sprintf("no path of this limit or its policy has {%s}", name), fmt.Sprintf(`add one, as in match: {paths: ["/orders/{%s}"]}`, name))
+		case next.kind <= byAccount && !p.NeedsKey:
+			c.faults.Add(item.Position, fmt.Sprintf("policy %q has auth: none, so its callers have no %s", p.Name, kindName), "count per ip, header:NAME or global")
+		}
+		parts = append(parts, next)
+	}
+	slices.SortFunc(parts, func(a, b part) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })
+	return slices.Compact(parts)
+}
+
+func (c *compiler) cost(p *Policy, e costEntry, byName map[string]*Limit) {
+	entry := &cost{match: c.match(e.Match), amount: e.Cost.Value}
+	c.checkRange("cost", e.Cost, 0)
+	limits := p.Limits
+	if e.Limits.Given() {
+		limits = nil
+		for _, name := range c.list("limits", e.Limits) {
+			if l := byName[name.Value]; l != nil {
+				limits = append(limits, l)
+			} else {
+				c.faults.Add(name.Position, fmt.Sprintf("policy %q has no limit %q", p.Name, name.Value), suggest(name.Value, byName))
+			}
+		}
+	}
+	for _, l := range limits {
+		// Leave out what can't be charged, so that it is not held against the limit.
+		hidden := func(earlier *cost) bool {
+			return earlier.match.covers(&entry.match) || earlier.match.covers(&l.match)
+		}
+		if !entry.match.overlaps(&l.match) || slices.ContainsFunc(l.costs, hidden) {
+			continue
+		}
+		l.costs = append(l.costs, entry)
+		if room, tooSmall := l.tooSmall(l.Quota, entry.amount); tooSmall {
+			c.faults.Add(e.Cost.Position, fmt.Sprintf("a cost of %d could never fit limit %q, which holds %d", entry.amount, l.Name, room),
+				"lower the cost, raise that limit, or name only other limits in this entry's limits")
+		}
+	}
+}
+
+func (c *compiler) checkRange(field string, number yamlfile.At[int64], least int64) {
+	if number.Value < least || number.Value > counters.MaxLimit {
+		c.faults.Add(number.Position, fmt.Sprintf("%s %d is out of range", field, number.Value), fmt.Sprintf("use a number from %d to %d", least, counters.MaxLimit))
+	}
+}

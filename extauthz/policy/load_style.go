@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+func (c *compiler) style(e *policyEntry, keyFrom []keySource) Style {
+	has := func(dialect string) bool { return slices.Contains(e.Headers.Value, dialect) }
+	s := Style{
+		Dialects:     Dialects{RateLimit: has("ratelimit") || !e.Headers.Given(), Policy: has("policy"), IETF: has("ietf"), XRateLimit: has("x-ratelimit")},
+		Tightest:     e.Report == "tightest",
+		Challenge:    challenge(keyFrom),
+		Rejected:     c.body(e.Rejected, template.OfRefusal, "{message}"),
+		Unauthorized: c.body(e.Unauthorized, template.OfRequest, "Unauthorized"),
+		Forbidden:    c.body(e.Forbidden, template.OfRequest, "Forbidden"),
+	}
+	if s.Dialects.Policy && s.Dialects.IETF {
+		c.faults.Add(e.Headers.Position, "the policy and ietf headers both send RateLimit-Policy", "keep one of the two")
+	}
+	taken := append(s.Dialects.names(), reservedHeaders...)
+	for _, header := range e.ExtraHeaders {
+		name := c.headerName(header.name, header.Position)
+		if slices.Contains(taken, name) {
+			c.faults.Add(header.Position, fmt.Sprintf("the header %q is set already, by cupo, Envoy or this list", header.name), "choose another name")
+		}
+		taken = append(taken, name)
+		s.ExtraHeaders = append(s.ExtraHeaders, ExtraHeader{name, c.template(header.value, template.OfLimit, header.Position)})
+	}
+	return s
+}
+
+var reservedHeaders = []string{
+	":authority", "connection", "content-encoding", "content-length", "content-type", "grpc-status", "retry-after", "transfer-encoding", "upgrade",
+}
+
+func (d Dialects) names() (names []string) {
+	if d.RateLimit {
+		names = append(names, "ratelimit-limit", "ratelimit-remaining", "ratelimit-reset")
+	}
+	if d.Policy || d.IETF {
+		names = append(names, "ratelimit-policy")
+	}
+	if d.IETF {
+		names = append(names, "ratelimit")
+	}
+	if d.XRateLimit {
+		names = append(names, "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset")
+	}
+	return names
+}
+
+// challenge names the schemes that would work. A key in a header of its own has
+// no registered scheme, but a 401 must name one.
+func challenge(keyFrom []keySource) string {
+	var offers []string
+	for _, source := range keyFrom {
+		if source.scheme != "" {
+			offers = append(offers, strings.ToUpper(source.scheme[:1])+source.scheme[1:]+` realm="api"`)
+		}
+	}
+	if offers == nil {
+		return `ApiKey realm="api"`
+	}
+	return strings.Join(offers, ", ")
+}
+
+func (c *compiler) template(text string, scope template.Scope, at yamlfile.Position) template.Text {
+	parsed, err := template.Parse(text, scope)
+	if err != nil {
+		c.faults.Add(at, err.Error(), "use one of those, or double the braces to keep them as text")
+	}
+	return parsed
+}
+
+// body is {"error": byDefault} if the file gives none.
+func (c *compiler) body(node yamlfile.Node, scope template.Scope, byDefault string) (body template.JSON) {
+	switch node.Kind() {
+	case yamlfile.Null:
+		body.Raw(`{"error":`)
+		body.Value(c.template(byDefault, scope, node.Position()))
+		body.Raw("}")
+	case yamlfile.Mapping, yamlfile.List:
+		c.json(&body, node, scope)
+	default:
+		c.faults = append(c.faults, node.Fault("a body is a mapping, which is sent as JSON", "write it unquoted, as in {error: Too many requests}")...)
+	}
+	return body
+}
+
+func (c *compiler) json(body *template.JSON, node yamlfile.Node, scope template.Scope) {
+	switch node.Kind() {
+	case yamlfile.Mapping:
+		fields, faults := node.Fields()
+		c.faults = append(c.faults, faults...)
+		if len(fields) == 1 && fields[0].Kind() == yamlfile.Null && template.IsPlaceholder(fields[0].Name()) {
+			c.faults = append(c.faults, node.Fault(fmt.Sprintf("without quotes, {%s} is a mapping", fields[0].Name()), "put it in quotes")...)
+		}
+		body.Raw("{")
+		for i, field := range fields {
+			body.Raw(comma(i))
+			body.Key(field.Name())
+			c.json(body, field, scope)
+		}
+		body.Raw("}")
+	case yamlfile.List:
+		body.Raw("[")
+		for i, item := range node.Items() {
+			body.Raw(comma(i))
+			c.json(body, item, scope)
+		}
+		body.Raw("]")
+	case yamlfile.String:
+		body.Value(c.template(node.Text(), scope, node.Position()))
+	case yamlfile.Null:
+		body.Raw("null")
+	default:
+		body.Raw(c.literal(node))
+	}
+}
+
+// literal is a boolean or a number, as it was typed if JSON allows.
+func (c *compiler) literal(node yamlfile.Node) string {
+	if text := strings.ToLower(node.Text()); json.Valid([]byte(text)) {
+		return text
+	}
+	number, ok := yamlfile.ParseInt(node.Text())
+	if !ok {
+		c.faults = append(c.faults, node.Fault(fmt.Sprintf("JSON has no number %s", node.Text()), "write it in plain digits, or put it in quotes")...)
+	}
+	return strconv.FormatInt(number, 10)
+}
+
+func comma(index int) string {
+	if index == 0 {
+		return ""
+	}
+	return ","
+}
