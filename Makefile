@@ -1,12 +1,13 @@
 # Each example takes its own flags in ARGS: make load ARGS=-help
 ARGS ?=
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 1m
 # RACE=1 puts the race detector in the tests, and in the cupo binary that they start.
 RACE ?=
 TESTFLAGS ?=
 
-MODULES := $(dir $(wildcard go.mod examples/go.mod examples/*/go.mod examples/*/*/go.mod))
+MODULES := $(dir $(wildcard go.mod examples/go.mod examples/*/go.mod))
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
@@ -17,7 +18,7 @@ flag = $(if $($(2)),-$(1) '$($(2))')
 .PHONY: build install run test tools lint fuzz load bench soak dist clean help
 
 build: ## bin/cupo
-	CGO_ENABLED=0 go build -trimpath -o bin/cupo ./cmd/cupo
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/cupo ./cmd/cupo
 
 install: build ## copy it to PREFIX/bin
 	install -d '$(DESTDIR)$(PREFIX)/bin'
@@ -28,14 +29,16 @@ run: ## Envoy, cupo, memcached and a small API on loopback, until Ctrl-C
 
 # One package at a time: most start servers, and would starve each other on a small machine.
 # Never cached: go test cannot see that the cupo binary under test has changed.
+# examples/deploy only checks files, so the race detector would just double its long compile.
 test: tools ## every test, on a real Envoy and a real memcached (RACE, TESTFLAGS)
 	@status=0; for module in $(MODULES); do \
-		go test -C $$module -count 1 -p 1 -timeout 20m $(if $(RACE),-race) $(TESTFLAGS) ./... || status=1; \
+		race=$(if $(RACE),-race); [ $$module != examples/deploy/ ] || race=; \
+		go test -C $$module -count 1 -p 1 -timeout 20m $$race $(TESTFLAGS) ./... || status=1; \
 	done; exit $$status
 
 # Ahead of the tests, so that no download counts against their timeouts.
 tools: ## fetch the programs that the tests need and PATH lacks into .tools/
-	@go run ./envoy/fetch envoy memcached curl promtool chromium
+	@go run ./envoy/fetch envoy memcached curl promtool chromium $(if $(filter Linux,$(shell uname)),systemd-analyze)
 
 lint: $(LINTER) ## go vet and golangci-lint
 	@status=0; for module in $(MODULES); do \
@@ -61,7 +64,7 @@ soak: ## load through Envoy with random faults (RATE, DURATION)
 	@$(call example,soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))
 
 dist: ## release archives and their checksums
-	@$(call example,deploy/dist)
+	go run -C examples/deploy ./dist -root '$(CURDIR)' -out '$(CURDIR)/dist' -version '$(VERSION)' $(ARGS)
 
 clean: ## remove what was built or fetched
 	rm -rf bin dist out .tools

@@ -23,8 +23,8 @@ type Envoy struct {
 
 var adminClient = http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// Start starts Envoy on Config with the options applied, keeping its files in
-// dir. It returns once Envoy has probed each replica and is listening.
+// Start starts Envoy on Config with the options applied, in dir, where its
+// files are kept. It returns once Envoy has probed each replica and is listening.
 func Start(dir string, o Options) (*Envoy, error) {
 	path, err := Find()
 	if err != nil {
@@ -51,9 +51,9 @@ func Start(dir string, o Options) (*Envoy, error) {
 	}
 
 	e := &Envoy{Addr: o.Listen, Admin: o.Admin}
-	e.Path, e.LogFile, e.Ready = path, base+".log", e.ready
+	e.Path, e.Dir, e.LogFile, e.Ready = path, dir, base+".log", e.ready
 	e.Args = []string{
-		"--config-path", base + ".yaml", "--disable-hot-restart",
+		"--config-path", filepath.Base(base) + ".yaml", "--disable-hot-restart",
 		"--log-level", "warn", "--file-flush-interval-msec", "100",
 	}
 	if o.Workers > 0 {

@@ -13,13 +13,14 @@ type debianProgram struct{ pkg, path string }
 
 var debianPrograms = map[string]debianProgram{
 	// Debian's /usr/bin/chromium is a script that only works when installed.
-	"chromium":     {"chromium", "usr/lib/chromium/chromium"},
-	"curl":         {"curl", "usr/bin/curl"},
-	"memcached":    {"memcached", "usr/bin/memcached"},
-	"nginx":        {"nginx", "usr/sbin/nginx"},
-	"promtool":     {"promtool", "usr/bin/promtool"},
-	"redis-server": {"redis-server", "usr/bin/redis-server"},
-	"wrk":          {"wrk", "usr/bin/wrk"},
+	"chromium":        {"chromium", "usr/lib/chromium/chromium"},
+	"curl":            {"curl", "usr/bin/curl"},
+	"memcached":       {"memcached", "usr/bin/memcached"},
+	"nginx":           {"nginx", "usr/sbin/nginx"},
+	"promtool":        {"promtool", "usr/bin/promtool"},
+	"redis-server":    {"redis-server", "usr/bin/redis-server"},
+	"systemd-analyze": {"systemd", "usr/bin/systemd-analyze"},
+	"wrk":             {"wrk", "usr/bin/wrk"},
 }
 
 const launcherName = "run"
@@ -28,7 +29,7 @@ const launcherName = "run"
 // ends in exec, so that signals reach the program itself.
 const launcher = `#!/bin/sh
 root=${0%%/*}/root
-for dir in "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-* "$root"/usr/lib/*-linux-*/pulseaudio; do
+for dir in "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-* "$root"/usr/lib/*-linux-*/pulseaudio "$root"/usr/lib/*-linux-*/systemd; do
 	LD_LIBRARY_PATH=$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 done
 export LD_LIBRARY_PATH
