@@ -10,6 +10,7 @@ import (
 
 // cli lists the subcommands. Each has a file of its own, and a Run method.
 type cli struct {
+	Serve   serveCmd   `cmd:"" help:"Answer Envoy: check keys and enforce limits."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

@@ -21,7 +21,7 @@ const (
 // A Source is a value that comes from files. A version that can't be read is
 // never applied, so the last good one stays in force.
 type Source[T any] struct {
-	// Paths lists the files and directories that Read depends on.
+	// Paths lists the files that Read depends on. It is asked at each poll.
 	Paths func() []string
 	// Read must change nothing: its result is dropped if a writer was at work.
 	Read  func() (T, error)

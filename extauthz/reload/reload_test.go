@@ -28,12 +28,12 @@ type watched struct {
 	outage error
 }
 
-func watch(t *testing.T, path, pattern string, prepare, test func(*watched)) {
+func watch(t *testing.T, pattern string, prepare, test func(*watched)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &watched{T: t, dir: t.TempDir(), hangup: make(chan os.Signal, 1)}
 		prepare(w)
 		source := reload.Source[string]{
-			Paths: func() []string { return []string{w.path(path)} },
+			Paths: func() []string { files, _ := filepath.Glob(w.path(pattern)); return files },
 			Read:  func() (string, error) { return w.read(pattern) },
 			Apply: w.record,
 			Report: func(err error) {
@@ -51,7 +51,7 @@ func watch(t *testing.T, path, pattern string, prepare, test func(*watched)) {
 }
 
 func watchFile(t *testing.T, test func(*watched)) {
-	watch(t, "file", "file", func(w *watched) { w.write("file", "first") }, test)
+	watch(t, "file", func(w *watched) { w.write("file", "first") }, test)
 }
 
 func (w *watched) read(pattern string) (text string, err error) {
@@ -132,26 +132,22 @@ func TestAChangeTakesEffectWithinASecondAndOnlyOnce(t *testing.T) {
 }
 
 func TestAConfigMapsSymlinkSwapIsSeen(t *testing.T) {
-	for _, path := range []string{"file", "."} {
-		watch(t, path, "file", func(w *watched) {
-			w.write("..1/file", "first")
-			w.must(os.Symlink("..1", w.path("..data")))
-			w.must(os.Symlink("..data/file", w.path("file")))
-		}, func(w *watched) {
-			w.write("..2/file", "later")
-			w.must(os.Symlink("..2", w.path("..new")))
-			w.must(os.Rename(w.path("..new"), w.path("..data")))
-			w.after(time.Second, "later")
-		})
-	}
+	watch(t, "file", func(w *watched) {
+		w.write("..1/file", "first")
+		w.must(os.Symlink("..1", w.path("..data")))
+		w.must(os.Symlink("..data/file", w.path("file")))
+	}, func(w *watched) {
+		w.write("..2/file", "later")
+		w.must(os.Symlink("..2", w.path("..new")))
+		w.must(os.Rename(w.path("..new"), w.path("..data")))
+		w.after(time.Second, "later")
+	})
 }
 
-func TestADirectoryFollowsItsFilesButNotHiddenOnes(t *testing.T) {
-	watch(t, ".", "*.yaml", func(w *watched) { w.write("a.yaml", "first") }, func(w *watched) {
+func TestFilesMayComeAndGo(t *testing.T) {
+	watch(t, "*.yaml", func(w *watched) { w.write("a.yaml", "first") }, func(w *watched) {
 		w.write("b.yaml", " second")
 		w.after(time.Second, "first second")
-		w.write(".b.yaml.swp", "an editor's")
-		w.after(time.Minute)
 		w.must(os.Remove(w.path("a.yaml")))
 		w.after(time.Second, " second")
 	})

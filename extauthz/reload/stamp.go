@@ -1,12 +1,6 @@
 package reload
 
-import (
-	"os"
-	"path/filepath"
-	"strings"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // A stamp tells one version of some files from another without reading them.
 // A file that can't be seen has no entry.
@@ -22,34 +16,16 @@ type version struct {
 
 type identity struct{ device, inode uint64 }
 
-// stampOf follows symbolic links, so a ConfigMap's swap shows as new files. Of a
-// directory it takes the files, less hidden ones such as an editor's.
+// stampOf follows symbolic links, so a ConfigMap's swap shows as new files.
 func stampOf(paths []string) stamp {
 	s := stamp{}
 	for _, path := range paths {
-		if isDirectory := s.add(path); !isDirectory {
-			continue
-		}
-		entries, _ := os.ReadDir(path) // reading it will report the fault
-		for _, entry := range entries {
-			if !strings.HasPrefix(entry.Name(), ".") {
-				s.add(filepath.Join(path, entry.Name()))
-			}
+		var stat unix.Stat_t
+		if unix.Stat(path, &stat) == nil {
+			s[path] = version{identity{uint64(stat.Dev), stat.Ino}, stat.Size, stat.Ctim} //nolint:unconvert // Dev is narrower on macOS
 		}
 	}
 	return s
-}
-
-func (s stamp) add(path string) (isDirectory bool) {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return false
-	}
-	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		return true
-	}
-	s[path] = version{identity{uint64(stat.Dev), stat.Ino}, stat.Size, stat.Ctim} //nolint:unconvert // Dev is narrower on macOS
-	return false
 }
 
 // writtenSince reports whether any file was changed in place, and not replaced.

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net/http"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/reply"
 	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
 
@@ -47,7 +47,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 func (s *Server) answer(stream grpc.ServerStream, c *call, arrived time.Time) (observe.Decision, error) {
 	if !s.queue.join(arrived) {
 		s.log.Warn("overloaded: shedding requests")
-		return c.fail(http.StatusServiceUnavailable, observe.Overloaded), nil
+		return c.fail(reply.Unavailable, observe.Overloaded), nil
 	}
 	defer s.queue.leave()
 
@@ -56,7 +56,7 @@ func (s *Server) answer(stream grpc.ServerStream, c *call, arrived time.Time) (o
 	s.queue.waited(waited)
 	switch code := status.Code(err); {
 	case code == codes.Canceled, code == codes.DeadlineExceeded, err == nil && stream.Context().Err() != nil:
-		return c.fail(http.StatusServiceUnavailable, observe.Expired), err
+		return c.fail(reply.Unavailable, observe.Expired), err
 	case err != nil:
 		s.log.Warn("a call could not be read", "error", err)
 		return observe.Decision{Outcome: observe.Invalid}, err
@@ -68,13 +68,14 @@ func (s *Server) decideSafely(ctx context.Context, now time.Time, c *call) (deci
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.log.Error("panic while deciding a request", "panic", fault, "stack", string(debug.Stack()))
-			decision = c.fail(http.StatusInternalServerError, observe.Internal)
+			decision = c.fail(reply.Failed, observe.Internal)
 		}
 	}()
 	return s.decide(ctx, now, &c.request, &c.response)
 }
 
-func (c *call) fail(status int, cause observe.Cause) observe.Decision {
-	c.response.Deny(status)
-	return observe.Decision{Outcome: observe.Error, Cause: cause}
+func (c *call) fail(verdict reply.Verdict, cause observe.Cause) observe.Decision {
+	decision := new(reply.Case).Write(&c.response, &c.request, verdict)
+	decision.Cause = cause
+	return decision
 }

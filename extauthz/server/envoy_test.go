@@ -226,9 +226,7 @@ provider:
 	ping(t, http.DefaultClient, e, http.Header{"Traceparent": {"00-" + trace + "-b7ad6b7169203331-01"}, "X-Api-Key": {"s3cret"}})
 	eventually(t, "Envoy has sent its spans", func() bool { return len(spans.of("envoy")) >= 2 })
 	eventually(t, "cupo has sent its span", func() bool { return len(spans.of("cupo")) > 0 })
-	if err := tracer.Close(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	tracer.Close()
 
 	ours := spans.of("cupo")
 	if len(ours) != 1 || hex.EncodeToString(ours[0].GetTraceId()) != trace {

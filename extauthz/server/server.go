@@ -60,6 +60,7 @@ const (
 // New returns a Server that reports itself healthy until it is drained. Health
 // says nothing of memcached: Envoy would eject every replica at once.
 func New(decide Decider, o Options) *Server {
+	o.Log = cmp.Or(o.Log, slog.Default())
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		grpc.NumStreamWorkers(workers),
@@ -76,10 +77,10 @@ func New(decide Decider, o Options) *Server {
 		o.Tracer.ServerOption(),
 	}
 	if o.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
+		options = append(options, grpc.Creds(loggedTLS{credentials.NewTLS(o.TLS), o.Log}))
 	}
 	s := &Server{
-		decide: decide, observer: o.Observer, tracer: o.Tracer, log: cmp.Or(o.Log, slog.Default()),
+		decide: decide, observer: o.Observer, tracer: o.Tracer, log: o.Log,
 		grpc: grpc.NewServer(options...), health: health.NewServer(),
 	}
 	// Check is unary on the wire. As a stream, its handler runs before the message

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
@@ -108,10 +109,14 @@ func (t *Tracer) Describe(ctx context.Context, d *observe.Decision) {
 	}
 }
 
-// Close sends the spans that are waiting, until ctx ends.
-func (t *Tracer) Close(ctx context.Context) error {
+// Close sends the spans that are waiting, if the collector is prompt.
+func (t *Tracer) Close() {
 	if t == nil {
-		return nil
+		return
 	}
-	return t.provider.Shutdown(ctx)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if err := t.provider.Shutdown(ctx); err != nil {
+		otel.Handle(err)
+	}
 }

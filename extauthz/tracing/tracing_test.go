@@ -62,7 +62,7 @@ func TestCloseSendsWhatIsWaitingOverHTTP(t *testing.T) {
 	}
 	_, span := tracer.provider.Tracer("test").Start(t.Context(), "check")
 	span.End()
-	if err := tracer.Close(t.Context()); err != nil || len(paths) != 1 || <-paths != "/v1/traces" {
-		t.Errorf("nothing reached /v1/traces: %v", err)
+	if tracer.Close(); len(paths) != 1 || <-paths != "/v1/traces" {
+		t.Error("nothing reached /v1/traces")
 	}
 }

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+	"github.com/cupo-ratelimit/cupo/extauthz/reload"
+)
+
+// A follower loads files and keeps them in force until ctx ends. Each has a
+// goroutine of its own, so that a slow or broken one holds back no other.
+type follower struct {
+	ctx      context.Context
+	observer *observe.Observer
+	log      *slog.Logger
+}
+
+func follow[T any](f follower, file observe.File, source *reload.Source[T]) error {
+	source.Report = func(err error) {
+		f.observer.Reloaded(file, err)
+		if err != nil {
+			f.log.Error("rejected a file; the last good one stays in force", "file", file, "error", err.Error())
+		} else {
+			f.log.Info("loaded", "file", file)
+		}
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	if err := source.Load(); err != nil {
+		return err
+	}
+	go source.Watch(f.ctx, hangups)
+	return nil
+}
+
+func (f follower) policies(service *extauthz.Service, path string, hasKeysFile bool) error {
+	return follow(f, observe.ConfigFile, &reload.Source[*policy.Set]{
+		Paths: func() []string {
+			return []string{path}
+		},
+		Read: func() (*policy.Set, error) {
+			set, err := policy.Load(path)
+			if err == nil && set.NeedsKeys() && !hasKeysFile {
+				err = errors.New("a policy needs API keys, and there is no source of them; start with --keys FILE, or add lookup to cupo.yaml")
+			}
+			return set, err
+		},
+		Apply: service.SetPolicies,
+	})
+}
+
+func (f follower) keys(service *extauthz.Service, path string) error {
+	if path == "" {
+		return nil
+	}
+	return follow(f, observe.KeysFile, &reload.Source[*keys.Set]{
+		Paths: func() []string {
+			files, _ := keys.Files(path) // Read reports the fault
+			return files
+		},
+		Read: func() (*keys.Set, error) { return keys.Load(path) },
+		Apply: func(set *keys.Set) {
+			service.SetKeys(set)
+			if set.Len() >= 10_000 {
+				// Parsing took several times the memory that the keys need now.
+				go debug.FreeOSMemory()
+			}
+		},
+	})
+}
+
+// certificates returns a configuration that gives each new connection the
+// latest certificates, or nil if TLS is off.
+func (f follower) certificates(flags tlsFlags) (*tls.Config, error) {
+	if flags == (tlsFlags{}) {
+		return nil, nil
+	}
+	var latest atomic.Pointer[tls.Config]
+	err := follow(f, observe.TLSFile, &reload.Source[*tls.Config]{
+		Paths: func() []string { return []string{flags.TLSCert, flags.TLSKey, flags.TLSClientCA} },
+		Read:  flags.read,
+		Apply: latest.Store,
+	})
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return latest.Load(), nil }}, err
+}

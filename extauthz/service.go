@@ -1,0 +1,68 @@
+// Package extauthz decides what becomes of each request that Envoy asks about.
+// Start at [Service.Decide].
+package extauthz
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+)
+
+// A Service holds the policies and keys in force. Either can be replaced while
+// it serves: a request sees one version of each from start to end.
+type Service struct {
+	limiter *counters.Limiter
+	log     *slog.Logger
+
+	files    atomic.Pointer[files]
+	changing sync.Mutex
+}
+
+// files is one version of everything that reloads. It is replaced, never changed.
+type files struct {
+	policies *policy.Set
+	keys     keys.Directory
+}
+
+// New returns a Service that knows no keys. Call [Service.SetPolicies] before
+// its first request.
+func New(limiter *counters.Limiter, log *slog.Logger) *Service {
+	s := &Service{limiter: limiter, log: log}
+	s.files.Store(&files{})
+	return s
+}
+
+// Policies are those in force.
+func (s *Service) Policies() *policy.Set { return s.files.Load().policies }
+
+// Keys are those in force.
+func (s *Service) Keys() keys.Directory { return s.files.Load().keys }
+
+// SetKeys puts a keys file in force.
+func (s *Service) SetKeys(set *keys.Set) {
+	s.change(func(f *files) { f.keys.Set = set })
+}
+
+// change reports what one file names and the other lacks, but puts both in
+// force, so that a mistake in an override can't hold back a revocation.
+func (s *Service) change(edit func(*files)) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	f := *s.files.Load()
+	edit(&f)
+	s.files.Store(&f)
+	if f.policies != nil && f.keys.Set != nil {
+		if err := f.policies.CheckKeys(f.keys.Set).Err(); err != nil {
+			s.log.Warn("the keys are in force, but some of their settings do not fit the policies", "error", err.Error())
+		}
+	}
+}
+
+// SetPolicies puts a configuration in force.
+func (s *Service) SetPolicies(set *policy.Set) {
+	s.change(func(f *files) { f.policies = set })
+}
