@@ -62,14 +62,34 @@ func (d Directory) Identify(ctx context.Context, secret string, now time.Time) (
 
 // ByID is the key with this id, active or not, in the file or among those
 // lately looked up; or nil. It is for operators: it may scan the whole cache.
-func (d Directory) ByID(id string) *Key {
-	key := d.file().ByID(id)
-	if d.Lookup != nil && (key == nil || !key.HasSecret) {
-		if found := d.Lookup.Cached(func(r *Remote) bool { return r.key.ID == id }); len(found) > 0 {
-			return found[0].under(d.file())
+func (d Directory) ByID(id string) *Key { return d.ByIDs([]string{id})[id] }
+
+// ByIDs is what ByID finds of these ids, for one scan of the cache.
+func (d Directory) ByIDs(ids []string) map[string]*Key {
+	found, wanted := map[string]*Key{}, map[string]bool{}
+	for _, id := range ids {
+		key := d.file().ByID(id)
+		if key != nil {
+			found[id] = key
+		}
+		if key == nil || !key.HasSecret {
+			wanted[id] = true
 		}
 	}
-	return key
+	if d.Lookup != nil && len(wanted) > 0 {
+		for _, remote := range slices.Backward(d.Lookup.Cached(func(r *Remote) bool { return wanted[r.key.ID] })) {
+			found[remote.key.ID] = remote.under(d.file())
+		}
+	}
+	return found
+}
+
+// Assume is the key as if the backend had answered with only this id and
+// account. It serves an operator who asks about a key that is not cached here.
+func (d Directory) Assume(id, accountName string) *Key {
+	remote := &Remote{key: Key{ID: id, Account: accountName}}
+	remote.key.join(account{})
+	return remote.under(d.file())
 }
 
 // OfAccount is the keys of an account that ByID would find, by id. It scans them all.

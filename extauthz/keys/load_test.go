@@ -134,9 +134,12 @@ func TestFaultsNameTheirLineAndNeverASecret(t *testing.T) {
 func TestReferencesPointAtWhatCupoYAMLMustHave(t *testing.T) {
 	var got []string
 	for _, r := range mustParse(t, sample).References() {
-		got = append(got, fmt.Sprint(r.Line, r.Kind, " ", r.Name, " ", r.Quota))
+		got = append(got, fmt.Sprint(r.Line, r.Kind, " ", r.Name, " ", r.Quota, r.InAccount))
 	}
-	want := []string{"2 0 api.key 120", "3 3 api 0", "6 1 api.account unlimited", "6 1 api.search {limit: 5, burst: 9}", "6 2 pro 0"}
+	want := []string{
+		"2 0 api.key 120 true", "3 3 api 0 false",
+		"6 1 api.account unlimited false", "6 1 api.search {limit: 5, burst: 9} false", "6 2 pro 0 false",
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%q", got)
 	}

@@ -78,7 +78,7 @@ func (b *builder) addKey(entry *keyEntry) Key {
 	for _, old := range entry.Previous {
 		b.set.secrets = append(b.set.secrets, secret{digest: old.SHA256, until: max(1, old.Until.Time.Unix()), key: index})
 	}
-	b.referToLimits(KeyLimit, entry.Limits)
+	b.referToLimits(Reference{Kind: KeyLimit, InAccount: key.Account != ""}, entry.Limits)
 	for _, policy := range entry.Policies {
 		b.refer(policy.Position, Reference{Kind: PolicyName, Name: policy.Value})
 	}
@@ -98,7 +98,7 @@ func (b *builder) addAccount(written string, entry accountEntry) {
 	account := entry.account()
 	account.limits = b.shared(account.limits)
 	b.accountAt[string(name)], b.set.accounts[string(name)] = entry.Position, account
-	b.referToLimits(AccountLimit, entry.Limits)
+	b.referToLimits(Reference{Kind: AccountLimit}, entry.Limits)
 	if account.plan != "" {
 		b.refer(entry.Plan.Position, Reference{Kind: PlanName, Name: account.plan})
 	}
@@ -115,12 +115,13 @@ func (b *builder) shared(limits Limits) Limits {
 	return b.limits[text]
 }
 
-func (b *builder) referToLimits(kind ReferenceKind, limits limitsEntry) {
+func (b *builder) referToLimits(reference Reference, limits limitsEntry) {
 	if len(limits) == 0 {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
-		b.refer(limits[name].Position, Reference{Kind: kind, Name: name, Quota: limits[name].Value})
+		reference.Name, reference.Quota = name, limits[name].Value
+		b.refer(limits[name].Position, reference)
 	}
 }
 

@@ -38,6 +38,8 @@ type Reference struct {
 	Kind  ReferenceKind
 	Name  string // "pro", "api" or "api.key"
 	Quota Quota  // of a limit
+
+	InAccount bool // of a KeyLimit: the key has an account, whose limits it shares
 }
 
 // ReferenceKind is what a Reference names.

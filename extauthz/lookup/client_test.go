@@ -1,0 +1,292 @@
+package lookup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+)
+
+// A world is a Client, and a backend in memory that knows each secret that
+// starts with "real". Its tests run on synctest's clock.
+type world struct {
+	*testing.T
+	client *Client
+
+	mu                    sync.Mutex
+	latency               time.Duration
+	broken, revoked       map[string]bool // by secret; "*" is all
+	asked, busy, mostBusy int
+}
+
+func inWorld(t *testing.T, config Config, test func(*world)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, latency: 5 * time.Millisecond, broken: map[string]bool{}, revoked: map[string]bool{}}
+		config.URL, config.Send = "http://backend.invalid/keys", SendSecret
+		w.client = newClient(config, slog.New(slog.DiscardHandler), w)
+		test(w)
+		time.Sleep(2 * config.Timeout) // for flights to land
+		w.client.Close()
+	})
+}
+
+func (w *world) set(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+func (w *world) questions() (n int) {
+	w.set(func() { n = w.asked })
+	return n
+}
+
+func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
+	var question struct{ Secret string }
+	if err := json.NewDecoder(request.Body).Decode(&question); err != nil {
+		return nil, err
+	}
+	status, latency := http.StatusOK, time.Duration(0)
+	w.set(func() {
+		w.asked, w.busy, w.mostBusy, latency = w.asked+1, w.busy+1, max(w.mostBusy, w.busy+1), w.latency
+		if w.broken["*"] || w.broken[question.Secret] {
+			status = http.StatusInternalServerError
+		} else if !strings.HasPrefix(question.Secret, "real") || w.revoked[question.Secret] {
+			status = http.StatusNotFound
+		}
+	})
+	defer w.set(func() { w.busy-- })
+	select {
+	case <-time.After(latency):
+		return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(`{"id": "someone"}`))}, nil
+	case <-request.Context().Done():
+		return nil, request.Context().Err()
+	}
+}
+
+// try gives the status that a client would see, and how long it waited.
+func (w *world) try(secret string) (int, time.Duration) {
+	start := time.Now()
+	_, err := keys.Directory{Lookup: w.client}.Identify(w.Context(), secret, start)
+	switch {
+	case err == nil:
+		return 200, time.Since(start)
+	case errors.Is(err, keys.ErrUnknown):
+		return 401, time.Since(start)
+	}
+	return 503, time.Since(start)
+}
+
+func (w *world) expect(secret string, want int) time.Duration {
+	w.Helper()
+	got, took := w.try(secret)
+	if got != want {
+		w.Errorf("%s: got %d, want %d", secret, got, want)
+	}
+	return took
+}
+
+func (w *world) expectQuestions(want int) {
+	w.Helper()
+	if got := w.questions(); got != want {
+		w.Errorf("the backend was asked %d times, want %d", got, want)
+	}
+}
+
+func TestAKeyIsLoadedOnceForAllItsRequests(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		var all sync.WaitGroup
+		for range 500 {
+			all.Go(func() { w.expect("real", 200) })
+			all.Go(func() { w.expect("made-up", 401) })
+		}
+		all.Wait()
+		time.Sleep(Defaults.TTL - time.Second)
+		w.expect("real", 200)
+		w.expect("made-up", 401)
+		w.expectQuestions(2)
+	})
+}
+
+func TestARevocationOrANewKeyTakesOneTTL(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		w.set(func() { w.revoked["real-new"] = true })
+		w.expect("real-new", 401)
+		took := w.expect("real", 200)
+		w.set(func() { w.revoked = map[string]bool{"real": true} })
+		time.Sleep(Defaults.TTL - took)
+		w.expect("real", 401)
+		w.expect("real-new", 200)
+
+		w.set(func() { w.broken["*"] = true })
+		time.Sleep(Defaults.TTL)
+		w.expect("real", 503) // an outage does not bring it back
+	})
+}
+
+func TestKnownKeysOutliveTheBackendByStale(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		end := time.Now().Add(Defaults.TTL + Defaults.Stale)
+		w.expect("real", 200)
+		w.set(func() { w.broken["*"] = true })
+		w.expect("real-other", 503)
+		w.expect("made-up", 503)
+		time.Sleep(time.Until(end) - time.Second)
+		w.expect("real", 200)
+		time.Sleep(time.Until(end))
+		w.expect("real", 503)
+		w.set(func() { w.broken["*"] = false })
+		w.expect("real", 200)
+		w.expect("real-other", 200) // a failure was not cached
+	})
+}
+
+func TestAHangingBackendSoonStopsDelayingKnownKeys(t *testing.T) {
+	config := Defaults
+	config.Timeout = time.Second // longer than Envoy would wait
+	inWorld(t, config, func(w *world) {
+		for i := range 200 {
+			w.expect(fmt.Sprint("real", i), 200)
+		}
+		w.set(func() { w.latency, w.asked = time.Hour, 0 })
+		time.Sleep(config.TTL)
+		for i := range 2000 {
+			if took := w.expect(fmt.Sprint("real", i%200), 200); took > maxRefreshWait || i > 20 && took > 0 {
+				w.Fatalf("request %d took %v", i, took)
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+		if asked := w.questions(); asked > 150 {
+			w.Errorf("asked %d times in 11 s", asked)
+		}
+		w.set(func() { w.latency, w.revoked["real7"] = time.Millisecond, true })
+		time.Sleep(config.Timeout + downFor)
+		w.expect("real7", 401)
+	})
+}
+
+func TestOneKeyThatBreaksTheBackendHoldsBackNoRevocation(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		w.expect("real-odd", 200)
+		w.expect("real", 200)
+		w.set(func() { w.broken["real-odd"], w.broken["odd"], w.revoked["real"] = true, true, true })
+		time.Sleep(Defaults.TTL)
+		for range 20 {
+			w.expect("real-odd", 200)
+			w.expect("odd", 503)
+		}
+		w.expect("real", 401)
+	})
+}
+
+func TestAClientThatGivesUpDoesNotFailTheOthers(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		ctx, cancel := context.WithTimeout(w.Context(), time.Millisecond)
+		defer cancel()
+		if _, err := w.client.Find(ctx, "real", keys.DigestOf("real"), time.Now()); !errors.Is(err, context.DeadlineExceeded) {
+			w.Error(err)
+		}
+		w.expect("real", 200)
+		w.expectQuestions(1)
+	})
+}
+
+func TestRealKeysWarmAColdCacheWithNoBudget(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		var all sync.WaitGroup
+		for i := range 3000 { // 4,000 a second
+			all.Go(func() { w.expect(fmt.Sprint("real", i), 200) })
+			time.Sleep(250 * time.Microsecond)
+		}
+		all.Wait()
+	})
+}
+
+// flood sends 10,000 made-up keys a second, each of them repeats times.
+func (w *world) flood(span time.Duration, repeats int) (wait func()) {
+	var all sync.WaitGroup
+	all.Go(func() {
+		for i := range int(span / (100 * time.Microsecond)) {
+			all.Go(func() {
+				if status, _ := w.try(fmt.Sprint("made-up", i/repeats)); status == 200 {
+					w.Error("a made-up key got in")
+				}
+			})
+			time.Sleep(100 * time.Microsecond)
+		}
+	})
+	return all.Wait
+}
+
+func TestAFloodSparesTheBackendAndKnownKeys(t *testing.T) {
+	config := Defaults
+	config.TTL = time.Second
+	inWorld(t, config, func(w *world) {
+		w.expect("real", 200)
+		w.expect("real-leaked", 200)
+		w.set(func() { w.revoked["real-leaked"] = true })
+		wait := w.flood(3*time.Second, 5)
+		for range 25 {
+			if took := w.expect("real", 200); took > w.latency {
+				w.Errorf("a known key took %v", took)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		w.expect("real-leaked", 401)
+		wait()
+		stats := w.client.Stats()
+		if w.questions() > 600+3*300+48 || w.mostBusy > 49 || stats.ServedStale > 0 || stats.TurnedAway == 0 {
+			w.Errorf("asked %d times, %d at once: %+v", w.questions(), w.mostBusy, stats)
+		}
+	})
+}
+
+func TestANewRealKeyGetsThroughAFloodByRetrying(t *testing.T) {
+	for repeats, tries := range map[int]int{1: 2, 3: 4} {
+		inWorld(t, Defaults, func(w *world) {
+			wait := w.flood(2*time.Second, repeats)
+			time.Sleep(time.Second)
+			in := 0
+			for i := range 10 {
+				status := 503
+				for try := 0; try < tries && status == 503; try++ {
+					time.Sleep(10 * time.Millisecond)
+					status, _ = w.try(fmt.Sprint("real", i))
+				}
+				if status == 200 {
+					in++
+				}
+			}
+			if in < 9 { // the flood may, rarely, overwrite one key's count
+				w.Errorf("%d of 10 keys got in with %d tries", in, tries)
+			}
+			wait()
+		})
+	}
+}
+
+func TestMadeUpKeysFillOnlyTheirOwnBoundedCache(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		w.expect("real", 200)
+		for i := range maxMissing + 5000 {
+			w.expect(fmt.Sprint("made-up", i), 401)
+		}
+		w.client.missing.CleanUp()
+		if size := w.client.missing.EstimatedSize(); size > maxMissing || len(w.client.flights) > 0 {
+			w.Errorf("%d keys and %d flights are kept", size, len(w.client.flights))
+		}
+		w.set(func() { w.broken["*"] = true })
+		w.expect("real", 200)
+	})
+}

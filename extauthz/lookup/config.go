@@ -1,0 +1,26 @@
+package lookup
+
+import "time"
+
+// Config is the `lookup` section of cupo.yaml. It is comparable, so that a
+// reload that leaves it alone can keep the Client, and so the cache.
+type Config struct {
+	URL     string
+	Token   string // sent as a bearer token, unless empty
+	Send    Send
+	TTL     time.Duration // how long an answer is believed
+	Stale   time.Duration // how long after that a known key works while the backend is down
+	Timeout time.Duration // of one question
+}
+
+// Send is what the backend is told about a key.
+type Send string
+
+// The values of Send. Anything but SendSecret sends the digest.
+const (
+	SendSHA256 Send = "sha256"
+	SendSecret Send = "secret"
+)
+
+// Defaults are the values for the fields that cupo.yaml leaves out.
+var Defaults = Config{Send: SendSHA256, TTL: 30 * time.Second, Stale: time.Hour, Timeout: 100 * time.Millisecond}
