@@ -144,15 +144,17 @@ func (n *node) greet(p *pipe) error {
 		}
 	}
 	// A few rounds, so that a node which is still slow does not get requests back.
+	// The watchdog judges them: a timer would also count this process's own delays.
 	for began := time.Now(); ; {
-		sent := time.Now()
+		sent, late := time.Now(), p.watchdog.foundLate.Load()
 		if _, _, err := p.write((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, true); err != nil {
 			return err
 		}
-		if took := time.Since(sent); took < o.Timeout/lateFraction {
+		if p.watchdog.foundLate.Load() == late {
 			return nil
-		} else if time.Since(began) > 5*o.Timeout {
-			return fmt.Errorf("it takes %s to answer", took.Round(time.Millisecond))
+		}
+		if time.Since(began) > 5*o.Timeout {
+			return fmt.Errorf("it takes %s to answer", time.Since(sent).Round(time.Millisecond))
 		}
 	}
 }

@@ -16,6 +16,10 @@ var (
 	errHungUp    = errors.New("it closed the connection")
 )
 
+// maxInFlight is how many commands may await the node at once. The rest wait
+// their turn here, where a backlog of our own making is not held against it.
+const maxInFlight = 512
+
 // A pipe carries the commands of many lanes over one socket. memcached answers
 // in order, so each reply belongs to the lane at the head of the queue.
 type pipe struct {
@@ -26,9 +30,8 @@ type pipe struct {
 	loops    sync.WaitGroup
 
 	mu     sync.Mutex
-	out    []byte
 	queue  []*lane // waiting for replies, oldest first
-	unsent int     // how many at its end are still in out
+	unsent int     // how many at its end are yet to be written
 	err    error
 }
 
@@ -82,11 +85,19 @@ func (p *pipe) send(l *lane) error {
 	if p.err != nil {
 		return p.err
 	}
-	p.out, p.queue = append(p.out, l.command...), append(p.queue, l)
+	p.queue = append(p.queue, l)
 	if p.unsent++; p.unsent == 1 {
-		p.kick <- struct{}{}
+		p.wakeWriter()
 	}
 	return nil
+}
+
+// wakeWriter needs the lock, and a pipe that has not failed.
+func (p *pipe) wakeWriter() {
+	select {
+	case p.kick <- struct{}{}:
+	default:
+	}
 }
 
 func (p *pipe) writeLoop() error {
@@ -94,20 +105,27 @@ func (p *pipe) writeLoop() error {
 	for range p.kick {
 		// Let the requests that are ready to run add their commands first.
 		runtime.Gosched()
-		now := time.Now()
-		p.mu.Lock()
-		batch, p.out = p.out, batch[:0]
-		for _, l := range p.queue[len(p.queue)-p.unsent:] {
-			l.sentAt = now
+		if batch = p.appendUnsent(batch[:0]); len(batch) == 0 {
+			continue
 		}
-		p.unsent = 0
-		p.watchdog.arm(now)
-		p.mu.Unlock()
 		if _, err := p.conn.Write(batch); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// appendUnsent adds the commands that there is room for, and starts their clocks.
+func (p *pipe) appendUnsent(batch []byte) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	for _, l := range p.queue[len(p.queue)-p.unsent : min(len(p.queue), maxInFlight)] {
+		batch, l.sentAt = append(batch, l.command...), now
+		p.unsent--
+	}
+	p.watchdog.arm(now)
+	return batch
 }
 
 func (p *pipe) readLoop() error {
@@ -132,6 +150,9 @@ func (p *pipe) readLoop() error {
 		p.watchdog.answered(l.sentAt)
 		p.mu.Lock()
 		p.queue = p.queue[1:]
+		if p.unsent > 0 && len(p.queue)-p.unsent == maxInFlight/2 && p.err == nil {
+			p.wakeWriter()
+		}
 		p.mu.Unlock()
 		l.done <- nil
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,6 +33,9 @@ type watchdog struct {
 
 	mu       sync.Mutex
 	deadline time.Time // the socket's, which is zero while no reply is due
+
+	// foundLate counts the checks that found a reply late.
+	foundLate atomic.Uint64
 
 	// These belong to the one goroutine that reads.
 	emptiedAt           time.Time // all that the node sent before then has been read
@@ -69,6 +73,7 @@ func (w *watchdog) tooLateForTooLong(sent time.Time) bool {
 	if w.emptiedAt.Sub(w.lastLate) > w.timeout/checksPerTimeout/2 {
 		w.lastLate = w.emptiedAt
 		w.lateChecks++
+		w.foundLate.Add(1)
 	}
 	return w.lateChecks >= minLateChecks && w.emptiedAt.Sub(w.lateSince) >= w.timeout
 }

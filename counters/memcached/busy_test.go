@@ -1,0 +1,74 @@
+package memcached
+
+import (
+	"bufio"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+)
+
+// The node answers each command in 40 µs, so the last of the burst waits 200 ms
+// through no fault of the node's.
+func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
+	// No pooled lane may enter or leave the bubble. Two collections empty a sync.Pool.
+	dropLanes := func() { runtime.GC(); runtime.GC() }
+	dropLanes()
+	defer dropLanes()
+	synctest.Test(t, func(t *testing.T) {
+		const burst = 5000
+		ours, theirs := net.Pipe()
+		commands := make(chan struct{}, burst)
+		go func() {
+			defer close(commands)
+			for lines := bufio.NewScanner(theirs); lines.Scan(); {
+				commands <- struct{}{}
+			}
+		}()
+		go func() {
+			for range commands {
+				time.Sleep(40 * time.Microsecond)
+				_, _ = theirs.Write([]byte("END\r\n"))
+			}
+		}()
+		p := newPipe(ours, 1, DefaultTimeout)
+		p.start(t.Context())
+
+		var callers sync.WaitGroup
+		var failed atomic.Int64
+		for range burst {
+			callers.Go(func() {
+				if _, err := p.get("item"); err != nil {
+					failed.Add(1)
+				}
+			})
+		}
+		callers.Wait()
+		p.fail(net.ErrClosed)
+		if err := p.wait(); failed.Load() > 0 {
+			t.Errorf("%d commands failed: %v", failed.Load(), err)
+		}
+		time.Sleep(time.Second) // for the node to end
+	})
+}
+
+// Each spinner holds the one processor for 10 ms, so every wake-up comes late.
+func TestABusyProcessStillConnects(t *testing.T) {
+	server := tool.MemcachedFor(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var stop atomic.Bool
+	defer stop.Store(true)
+	for range 5 {
+		go func() {
+			for !stop.Load() { //nolint:revive // spinning is the point
+			}
+		}()
+	}
+	p := open(t, Options{Nodes: []string{server.Addr}, Timeout: DefaultTimeout})
+	waitFor(t, p, true)
+}
