@@ -128,7 +128,8 @@ func (c *commit) swap(next *item, clock int64) error {
 		next.generation = rand.Uint64() | 1
 	}
 	next.keptUntil = max(next.keptUntil, c.slot.seen.keptUntil)
-	next.receipts = next.receipts.recent(next.written)
+	// By the time of the write before this one, as our clock may lead their writers'.
+	next.receipts = next.receipts.recent(c.slot.seen.written)
 	c.buffer = next.encode(c.buffer)
 	for range 8 { // more halvings than a raised limit can call for
 		if len(c.buffer) > maxItemSize {
@@ -165,7 +166,7 @@ func (c *commit) swap(next *item, clock int64) error {
 // appendToLog has the steps decided by their place in the item's log.
 func (c *commit) appendToLog(now int64) error {
 	tag, generation := rand.Uint64(), c.slot.seen.generation
-	c.buffer = encodeEntry(c.buffer, tag, now, c.pending)
+	c.buffer = encodeEntry(c.buffer, tag, generation, now, c.pending)
 	appended, after, err := c.store.Append(c.name, c.buffer)
 	if err == nil {
 		err = c.absorb(after)

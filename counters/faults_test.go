@@ -231,3 +231,45 @@ func TestANewerItemIsLeftAloneAndCountedLocally(t *testing.T) {
 		t.Errorf("the log says %s", c.log.String())
 	}
 }
+
+// The order is: a conflict sends us to the log; the item is lost; a replica that
+// knows nothing begins it again; we append to that.
+func TestAnEntryIsNotDecidedByAnItemBegunAfterALoss(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 60)
+	wantAdmitted(t, 40, 40, inTurn(l), charge)
+	store.beforeSwap = func() { take(t, other, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	store.beforeSwap = nil
+	before := used(t, l, charge)
+
+	c.flush()
+	wantAdmitted(t, 1, 1, inTurn(c.replica()), charge)
+	_, got := take(t, l, charge)
+	if n := used(t, c.replica(), charge); got[0].Used != before+1 || n != before+1 {
+		t.Errorf("the request was told of %d used and the item holds %d, want %d", got[0].Used, n, before+1)
+	}
+}
+
+func TestAnEntryFoldedByAReplicaWhoseClockLeadsKeepsItsVerdict(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 60)
+	ahead := c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
+	store.beforeSwap = func() { take(t, other, charge) }
+	store.afterAppend = func() { take(t, ahead, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+}
+
+func TestFailNeverRefusesFromAnOldSightOfAnItem(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	charges := []counters.Charge{alone(perMinute, "a", 5), alone(perMinute, "b", 1)}
+	wantAdmitted(t, 1, 2, inTurn(l), charges...)
+	store.down.Store(true)
+	c.clock.pass(sec)
+	if _, err := l.Take(t.Context(), charges, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
+}

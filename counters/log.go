@@ -18,11 +18,11 @@ const (
 
 // encodeEntry writes one frame of the log:
 //
-//	tag, time, and for each claim: action, count of demands, and for each:
+//	tag, generation, time, and for each claim: action, count of demands, and for each:
 //	counter, algorithm, place, shadow, reset, window, size, cost, then
 //	rate (bucket), closes (calendar), charged (give-back or away)
-func encodeEntry(buffer []byte, tag uint64, now int64, steps []*step) []byte {
-	b := appendNumber(appendID(beginFrame(buffer), tag), now)
+func encodeEntry(buffer []byte, tag, generation uint64, now int64, steps []*step) []byte {
+	b := appendNumber(appendID(appendID(beginFrame(buffer), tag), generation), now)
 	for _, s := range steps {
 		b = appendNumber(appendNumber(b, s.action), len(s.demands))
 		for i := range s.demands {
@@ -73,7 +73,13 @@ func (it *item) replay(log []byte) error {
 		if err != nil {
 			return err
 		}
-		tag, at := f.id(), f.number(0, maxField)
+		log = rest
+		tag, generation, at := f.id(), f.id(), f.number(0, maxField)
+		if generation != it.generation && !f.bad {
+			// It was meant for an item since lost. Its writer knows of charges that
+			// this one may lack, and will merge them in before it asks again.
+			continue
+		}
 		now := it.timeFor(at)
 		verdicts = verdicts[:0]
 		for f.more() {
@@ -85,7 +91,6 @@ func (it *item) replay(log []byte) error {
 			return errCorrupt
 		}
 		it.receipts = append(appendNumber(appendNumber(appendID(it.receipts, tag), now), len(verdicts)), verdicts...)
-		log = rest
 	}
 	return nil
 }

@@ -55,6 +55,9 @@ func (l *Limiter) carryOut(p *plan) (outcome, error) {
 			if err := l.do(s, look); err != nil {
 				return refused, err
 			}
+			if p.local && p.fallback == Fail {
+				return refused, ErrUnavailable
+			}
 			if s.outcome != fits {
 				return l.explain(p, s)
 			}
