@@ -11,6 +11,11 @@ import (
 // cli lists the subcommands. Each has a file of its own, and a Run method.
 type cli struct {
 	Serve   serveCmd   `cmd:"" help:"Answer Envoy: check keys and enforce limits."`
+	Usage   usageCmd   `cmd:"" help:"Show what a key or an account has used."`
+	Top     topCmd     `cmd:"" help:"List the keys that send most to one replica."`
+	Reset   resetCmd   `cmd:"" help:"Give a key or an account its full quota again."`
+	Block   blockCmd   `cmd:"" help:"Refuse a key on every replica, as a stopgap."`
+	Unblock unblockCmd `cmd:"" help:"Lift a block."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

@@ -2,15 +2,18 @@ package main
 
 import (
 	"log/slog"
+	"net"
 	"net/http"
+	"os"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
 	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/admin"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 	"github.com/cupo-ratelimit/cupo/extauthz/server"
 )
 
@@ -24,26 +27,46 @@ type replica struct {
 	log      *slog.Logger
 }
 
-func (c *serveCmd) adminServer(r replica) (*http.Server, error) {
-	handler, err := c.adminHandler(r)
-	return &http.Server{
-		Handler:        handler,
+// An adminServer makes its handler once it has a listener, as the access rules
+// depend on the address that was really bound.
+type adminServer struct {
+	*http.Server
+	options admin.Options
+}
+
+func (s adminServer) Serve(listener net.Listener) error {
+	s.options.Addr = listener.Addr()
+	s.Handler = admin.New(s.options)
+	return s.Server.Serve(listener)
+}
+
+func (c *serveCmd) adminServer(r replica) (adminServer, error) {
+	token, err := admin.ReadToken(c.AdminTokenFile)
+	if err != nil {
+		return adminServer{}, err
+	}
+	host, _ := os.Hostname() // only a caption
+	options := admin.Options{
+		Token:   token,
+		Replica: host, Version: currentVersion(),
+		Observer: r.observer, Limiter: r.limiter, Ready: r.grpc.Ready, Log: r.log,
+		Current: func() (*policy.Set, keys.Directory) { return r.service.Policies(), r.service.Keys() },
+	}
+	if r.pool != nil {
+		options.Nodes = r.nodes
+	}
+	return adminServer{options: options, Server: &http.Server{
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   time.Minute,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(r.log.Handler(), slog.LevelWarn),
-	}, err
+	}}, nil
 }
 
-func (c *serveCmd) adminHandler(r replica) (http.Handler, error) {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(r.observer.Registry(), promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !r.grpc.Ready() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	})
-	return mux, nil
+func (r replica) nodes() (nodes []admin.Node) {
+	for _, state := range r.pool.Nodes() {
+		nodes = append(nodes, admin.Node(state))
+	}
+	return nodes
 }

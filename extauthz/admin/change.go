@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+)
+
+// markDelay is the longest that another replica's block takes to show here.
+const markDelay = time.Second
+
+func (s *server) reset(r *http.Request) (Change, error) {
+	t, err := targetOf(r, "key", "account")
+	if err != nil {
+		return Change{}, err
+	}
+	if t.Key != "" && t.Account != "" {
+		return Change{}, errorf(http.StatusBadRequest, "reset a key or an account, not both")
+	}
+	return s.apply(r, "reset", t, s.Limiter.Reset)
+}
+
+func (s *server) block(r *http.Request) (Change, error) {
+	t, err := targetOf(r, "key", "for")
+	if err != nil {
+		return Change{}, err
+	}
+	var until time.Time
+	if text := r.URL.Query().Get("for"); text != "" {
+		span, err := parseSpan(text)
+		if err != nil {
+			return Change{}, err
+		}
+		until = time.Now().Add(span)
+	}
+	return s.apply(r, "block", t, func(ctx context.Context, subject counters.Subject) error {
+		return s.Limiter.Block(ctx, subject, until)
+	})
+}
+
+// parseSpan takes a window's spelling, as in 7d, or Go's, as in 1h30m.
+func parseSpan(text string) (time.Duration, error) {
+	if window, err := counters.ParseWindow(text); err == nil {
+		return window.Length(), nil
+	}
+	if span, err := time.ParseDuration(text); err == nil && span >= time.Second {
+		return span, nil
+	}
+	return 0, errorf(http.StatusBadRequest, "%q is not a span of 1s or more, such as 30m, 24h or 7d", text)
+}
+
+func (s *server) unblock(r *http.Request) (Change, error) {
+	t, err := targetOf(r, "key")
+	if err != nil {
+		return Change{}, err
+	}
+	if !s.blocked(t) && s.Nodes != nil {
+		time.Sleep(markDelay) // before saying that there is no block
+	}
+	if _, directory := s.Current(); !s.blocked(t) && t.find(directory) == nil {
+		return Change{}, errorf(http.StatusNotFound, "no key with the id %q is blocked, or known here", t.Key)
+	}
+	return s.apply(r, "unblock", t, s.Limiter.Unblock)
+}
+
+func (s *server) blocked(t Target) bool { return s.Limiter.Marks().Blocked(t.subject(), time.Now()) }
+
+// apply makes a change to a target that exists or may exist, and logs it.
+func (s *server) apply(r *http.Request, action string, t Target, mark func(context.Context, counters.Subject) error) (Change, error) {
+	_, directory := s.Current()
+	c := Change{Confirmed: t.find(directory) != nil, WasBlocked: s.blocked(t)}
+	// A block may outlive its key's entry, and must still be liftable.
+	if !c.Confirmed && !c.WasBlocked {
+		if err := t.checkUnseen(r.Context(), directory); err != nil {
+			return c, err
+		}
+	}
+
+	err := mark(r.Context(), t.subject())
+	unshared := errors.Is(err, counters.ErrUnavailable) || errors.Is(err, counters.ErrContended)
+	if err != nil && !unshared {
+		return c, err
+	}
+	c.BlockedUntil, _ = s.Limiter.Marks().BlockedUntil(t.subject(), time.Now())
+	s.Log.InfoContext(observe.Always(r.Context()), "admin change",
+		"action", action, "key", t.Key, "account", t.Account, "for", r.URL.Query().Get("for"), "shared", !unshared, "from", r.RemoteAddr)
+	if unshared {
+		return c, errorf(http.StatusServiceUnavailable,
+			"the %s holds only on this replica, as %v; it spreads once memcached takes it, so until then repeat it on each replica", action, err)
+	}
+	return c, nil
+}

@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Client calls the API of one replica.
+type Client struct {
+	address string
+	base    *url.URL
+	token   string
+	http    *http.Client
+}
+
+// NewClient takes the replica's HOST:PORT or unix:PATH, or the URL of a proxy
+// in front of it. The token may be empty.
+func NewClient(address, token string) (*Client, error) {
+	// Unlike the default transport, this one does not hand the token to $HTTP_PROXY.
+	transport := new(http.Transport)
+	target := address
+	if path, ok := strings.CutPrefix(address, "unix:"); ok {
+		target = "localhost"
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		}
+	}
+	if !strings.Contains(target, "://") {
+		target = "http://" + target
+	}
+	base, err := url.Parse(target)
+	if err != nil || base.Host == "" {
+		return nil, fmt.Errorf("admin address %q is not HOST:PORT, unix:PATH or a URL", address)
+	}
+	return &Client{address: address, base: base, token: token, http: &http.Client{
+		Transport:     transport,
+		Timeout:       10 * time.Second,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Usage reads the counters of a key or an account, and spends nothing.
+func (c *Client) Usage(ctx context.Context, t Target) (Usage, error) {
+	return call[Usage](ctx, c, http.MethodGet, "usage", t.query())
+}
+
+// Top lists the n busiest keys.
+func (c *Client) Top(ctx context.Context, n int) (Top, error) {
+	return call[Top](ctx, c, http.MethodGet, "top", url.Values{"n": {strconv.Itoa(n)}})
+}
+
+// Reset restarts the counters of a key, or of an account and its keys.
+func (c *Client) Reset(ctx context.Context, t Target) (Change, error) {
+	return call[Change](ctx, c, http.MethodPost, "reset", t.query())
+}
+
+// Block refuses a key for a span such as "24h", or until Unblock if that is empty.
+func (c *Client) Block(ctx context.Context, key, span string) (Change, error) {
+	query := Target{Key: key}.query()
+	if span != "" {
+		query.Set("for", span)
+	}
+	return call[Change](ctx, c, http.MethodPost, "block", query)
+}
+
+// Unblock lifts a block.
+func (c *Client) Unblock(ctx context.Context, key string) (Change, error) {
+	return call[Change](ctx, c, http.MethodPost, "unblock", Target{Key: key}.query())
+}
+
+func call[Reply any](ctx context.Context, c *Client, method, name string, query url.Values) (reply Reply, err error) {
+	endpoint := c.base.JoinPath("api", name)
+	endpoint.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, endpoint.String(), nil)
+	if err != nil {
+		return reply, err
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return reply, fmt.Errorf("no answer from %s; --admin must name the admin address of a running cupo serve: %w", c.address, err)
+	}
+	defer response.Body.Close()
+
+	body, refusal := json.NewDecoder(response.Body), &Error{Status: response.StatusCode}
+	if response.Header.Get(apiHeader) != "" {
+		if response.StatusCode == http.StatusOK {
+			err = body.Decode(&reply)
+			return reply, err
+		}
+		if body.Decode(refusal) == nil {
+			return reply, refusal
+		}
+	}
+	return reply, fmt.Errorf("%s answered %s, but not as cupo's admin API does; check --admin", c.address, response.Status)
+}

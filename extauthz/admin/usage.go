@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+)
+
+const (
+	warnAssumed = "this replica has not looked this up, so the limits leave out any plan or override that the backend gives"
+	warnAlone   = "memcached is unreachable, so these are the counts as this replica last saw them"
+)
+
+func (s *server) usage(r *http.Request) (Usage, error) {
+	t, err := targetOf(r, "key", "account")
+	if err != nil {
+		return Usage{}, err
+	}
+	policies, directory := s.Current()
+	key := t.find(directory)
+	if key == nil {
+		if err := t.checkUnseen(r.Context(), directory); err != nil {
+			return Usage{}, err
+		}
+	}
+	assumed := key == nil || isBareOverride(key, directory)
+	if assumed {
+		key = directory.Assume(t.Key, t.Account)
+	}
+	if t.Account != "" && t.Account != key.Account {
+		return Usage{}, errorf(http.StatusBadRequest, "key %q is not of the account %q; leave out the account", t.Key, t.Account)
+	}
+
+	marks := s.Limiter.Marks()
+	bill := policies.Usage(key, marks)
+	if t.Key == "" {
+		bill = policies.AccountUsage(key, marks)
+	}
+	usage := Usage{Key: t.Key, Account: key.Account}
+	usage.BlockedUntil, usage.Blocked = marks.BlockedUntil(t.subject(), time.Now())
+	var warnings []string
+	usage.Limits, err = s.read(r.Context(), bill, counters.Fail)
+	if errors.Is(err, counters.ErrUnavailable) {
+		warnings = append(warnings, warnAlone)
+		usage.Limits, err = s.read(r.Context(), bill, counters.CountLocally)
+	}
+	if err != nil {
+		return Usage{}, err
+	}
+
+	if assumed {
+		// Zeros would look the same for a mistyped id or the wrong account.
+		if !usage.Blocked && !hasOwnCount(t, bill) {
+			return Usage{}, errorf(http.StatusNotFound, "this replica has not looked that id up, and finds no count for it; "+
+				"check the id, ask a replica that has its traffic, or give a key's account too with --account")
+		}
+		usage.Limits = slices.DeleteFunc(usage.Limits, func(q Quota) bool { return q.Used == 0 })
+		warnings = append(warnings, warnAssumed)
+	}
+	usage.Warning = strings.Join(warnings, "; ")
+	return usage, nil
+}
+
+// isBareOverride reports whether key is only the file's part of a looked-up key.
+func isBareOverride(key *keys.Key, directory keys.Directory) bool {
+	return directory.Lookup != nil && directory.Set != nil && !key.HasSecret && !key.Revoked && key == directory.Set.ByID(key.ID)
+}
+
+// hasOwnCount reports whether a bill that has been read shows that t exists.
+func hasOwnCount(t Target, bill *policy.Bill) bool {
+	for i, charge := range bill.Charges {
+		if charge.Result.Used > 0 && (t.Key == "" || t.Account == "" || slices.Contains(bill.Limits[i].Per(), "key")) {
+			return true
+		}
+	}
+	return false
+}
+
+// read gives the state of each counter of a bill that costs nothing.
+func (s *server) read(ctx context.Context, bill *policy.Bill, fallback counters.Fallback) ([]Quota, error) {
+	if _, err := s.Limiter.Take(ctx, bill.Charges, fallback); err != nil {
+		return nil, err
+	}
+	quotas := []Quota{}
+	for i, charge := range bill.Charges {
+		limit, result := bill.Limits[i], charge.Result
+		quotas = append(quotas, Quota{
+			Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow,
+			Limit: cmp.Or(charge.Burst, charge.Limit), Used: result.Used, Remaining: result.Remaining,
+			Reset: wholeSeconds(result.Wait),
+		})
+	}
+	for _, limit := range bill.Barred {
+		quotas = append(quotas, Quota{Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow})
+	}
+	return quotas, nil
+}
+
+// wholeSeconds rounds up.
+func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
