@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
 
 type blockCmd struct {
-	Key string `arg:"" name:"key-id" help:"A key's id, not its secret."`
-	For string `env:"-" placeholder:"24h" help:"How long, such as 30m, 24h or 7d (default: until cupo unblock)."`
+	Key string  `arg:"" name:"key-id" help:"A key's id, not its secret."`
+	For *string `env:"-" placeholder:"24h" help:"How long, such as 30m, 24h or 7d (default: until cupo unblock)."`
 	adminClientFlags
 }
 
@@ -21,11 +22,17 @@ Example:
 }
 
 func (c blockCmd) Run() error {
+	var span string
+	if c.For != nil {
+		if span = *c.For; span == "" {
+			return errors.New("--for is empty; give a span such as 24h, or leave it out to block until cupo unblock")
+		}
+	}
 	client, err := c.client()
 	if err != nil {
 		return err
 	}
-	change, err := client.Block(context.Background(), c.Key, c.For)
+	change, err := client.Block(context.Background(), c.Key, span)
 	switch {
 	case err != nil:
 	case !change.Confirmed:
