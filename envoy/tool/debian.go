@@ -17,7 +17,7 @@ var debianPrograms = map[string]debianProgram{
 	"curl":            {"curl", "usr/bin/curl"},
 	"memcached":       {"memcached", "usr/bin/memcached"},
 	"nginx":           {"nginx", "usr/sbin/nginx"},
-	"promtool":        {"promtool", "usr/bin/promtool"},
+	"promtool":        {"prometheus", "usr/bin/promtool"},
 	"redis-server":    {"redis-server", "usr/bin/redis-server"},
 	"systemd-analyze": {"systemd", "usr/bin/systemd-analyze"},
 	"wrk":             {"wrk", "usr/bin/wrk"},
@@ -74,7 +74,7 @@ func (p debianProgram) unpack(ctx context.Context, dir string) error {
 		}
 	}
 	if !exists(filepath.Join(dir, "root", p.path)) {
-		return fmt.Errorf("the package %s holds no %s", p.pkg, p.path)
+		return errors.Join(errUpdate, fmt.Errorf("apt-get downloaded no %s", p.path))
 	}
 	return errors.Join(
 		os.RemoveAll(state),
