@@ -51,7 +51,7 @@ type Top struct {
 type TopKey struct {
 	observe.Caller
 	Blocked bool `json:"blocked"`
-	// Quota is the fullest of the key's counters, or nil if none is in use.
+	// Quota is the fullest of the key's counters, or nil if none is in use or can be read.
 	Quota *Quota `json:"quota"`
 }
 

@@ -33,9 +33,10 @@ func (s *server) top(r *http.Request) (Top, error) {
 	for i, id := range ids {
 		if key := known[id]; key != nil {
 			reads.Go(func() error {
-				quotas, err := s.read(r.Context(), policies.Usage(key, s.Limiter.Marks()), counters.CountLocally)
+				// A counter that can't be read must not hide the list, which is wanted most in trouble.
+				quotas, _ := s.read(r.Context(), policies.Usage(key, s.Limiter.Marks()), counters.CountLocally)
 				top.Keys[i].Quota = fullest(quotas)
-				return err
+				return r.Context().Err()
 			})
 		}
 	}

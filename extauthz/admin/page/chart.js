@@ -4,9 +4,9 @@ import { html, number, show, svg } from "./dom.js";
 const outcomes = {
   allowed: "Allowed",
   shadowed: "Shadow refusals",
-  limited: "Limited",
-  denied: "Denied",
-  errors: "Errors",
+  limited: "Limited (429)",
+  denied: "Denied (other 4xx)",
+  errors: "Errors (5xx)",
 };
 const height = 100;
 const recentSteps = 5;
