@@ -16,6 +16,9 @@ type cli struct {
 	Reset   resetCmd   `cmd:"" help:"Give a key or an account its full quota again."`
 	Block   blockCmd   `cmd:"" help:"Refuse a key on every replica, as a stopgap."`
 	Unblock unblockCmd `cmd:"" help:"Lift a block."`
+	Init    initCmd    `cmd:"" help:"Write a first cupo.yaml, keys.yaml and envoy.yaml, and say what to run."`
+	Check   checkCmd   `cmd:"" help:"Find every fault in cupo.yaml and the keys."`
+	Schema  schemaCmd  `cmd:"" help:"Print the JSON Schema of cupo.yaml or keys.yaml."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

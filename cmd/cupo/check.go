@@ -1,0 +1,56 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+)
+
+type checkCmd struct {
+	Config string `help:"The policies to check. Without it, keys are checked against the shipped policies." placeholder:"FILE"`
+	Keys   string `help:"The keys to check: a file or a directory." placeholder:"PATH"`
+}
+
+func (*checkCmd) Help() string {
+	return `Prints each fault with its file, line and fix, and then exits 1. With neither flag it checks this folder's cupo.yaml and keys.yaml, if they are there.
+
+Example:
+
+    cupo check --config cupo.yaml --keys keys.yaml`
+}
+
+func (c *checkCmd) Run() error {
+	if c.Config == "" && c.Keys == "" {
+		c.Config, c.Keys = ifPresent("cupo.yaml"), ifPresent("keys.yaml")
+	}
+	policies, configErr := policy.Load(c.Config)
+	var keysErr error
+	var set *keys.Set
+	if c.Keys != "" {
+		if set, keysErr = keys.Load(c.Keys); keysErr == nil && configErr == nil {
+			keysErr = policies.CheckKeys(set).Err()
+		}
+	}
+	if faults := errors.Join(configErr, keysErr); faults != nil {
+		// With no prefix, so that editors can follow each file:line.
+		fmt.Fprintln(os.Stderr, faults)
+		return errors.New("the check failed")
+	}
+	fmt.Printf("%s: ok (policies: %d)\n", cmp.Or(c.Config, "the shipped policies"), len(policies.Policies()))
+	if set != nil {
+		fmt.Printf("%s: ok (keys: %d)\n", c.Keys, set.Len())
+	}
+	return nil
+}
+
+func ifPresent(path string) string {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return path
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+)
+
+type initCmd struct {
+	Dir string `arg:"" optional:"" default:"." help:"The folder to write in, made if need be."`
+}
+
+func (*initCmd) Help() string {
+	return `If any of the three files is there already, it writes none.
+
+Example:
+
+    cupo init my-gateway`
+}
+
+//go:embed init.yaml
+var starterConfig []byte
+
+const starterKeys = `# API keys, as the SHA-256 of each secret. Edit it with cupo keys, or by hand.
+keys:
+  - {id: first, account: demo, sha256: %s}
+`
+
+// The first curl waits for both servers. The third uses up the limit in init.yaml.
+const nextSteps = `Wrote cupo.yaml, keys.yaml and envoy.yaml. Your first key, which is not shown again:
+
+%[1]s
+
+Start cupo and Envoy:
+
+%[2]s    cupo serve --memcached none --config cupo.yaml --keys keys.yaml &
+    envoy -c envoy.yaml --disable-hot-restart --log-level error > access.log &
+
+Then get a 200, a 401 and, after 60 requests in a minute, a 429:
+
+    curl -si --retry 20 --retry-connrefused --retry-delay 1 -H 'X-API-Key: %[1]s' http://127.0.0.1:10000/ping
+    curl -si -w '\n' http://127.0.0.1:10000/ping
+    curl -s -H 'X-API-Key: %[1]s' 'http://127.0.0.1:10000/ping?[1-60]' > /dev/null
+    curl -si -w '\n' -H 'X-API-Key: %[1]s' http://127.0.0.1:10000/ping
+
+Envoy answers /ping itself. To put your API behind it, see the lines marked EDIT in envoy.yaml.
+`
+
+func (c *initCmd) Run() error {
+	secret := keys.NewSecret()
+	err := createAll(c.Dir, []newFile{
+		{"cupo.yaml", starterConfig, 0o644},
+		{"keys.yaml", fmt.Appendf(nil, starterKeys, keys.DigestOf(secret)), 0o600},
+		{"envoy.yaml", envoy.Config, 0o644},
+	})
+	if err != nil {
+		return err
+	}
+	var enter string
+	if dir := filepath.Clean(c.Dir); dir != "." {
+		enter = "    cd " + shellWord(dir) + "\n"
+	}
+	_, err = fmt.Printf(nextSteps, secret, enter)
+	return err
+}
+
+type newFile struct {
+	name string
+	text []byte
+	mode fs.FileMode
+}
+
+// createAll makes all of the files or none, as they only work together.
+func createAll(dir string, files []newFile) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil { //nolint:gosec // Envoy may run as another user
+		return err
+	}
+	for i, file := range files {
+		err := file.create(dir)
+		if err == nil {
+			continue
+		}
+		for _, made := range files[:i] {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, made.name)))
+		}
+		return err
+	}
+	return nil
+}
+
+func (f newFile) create(dir string) error {
+	path := filepath.Join(dir, f.name)
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s already exists, so nothing was written; move it away, or name another folder", path)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(f.text)
+	if err = errors.Join(err, out.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w./][\w./-]*$`)
+
+func shellWord(path string) string {
+	if plainWord.MatchString(path) {
+		return path
+	}
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
