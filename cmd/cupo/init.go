@@ -29,11 +29,6 @@ Example:
 //go:embed init.yaml
 var starterConfig []byte
 
-const starterKeys = `# API keys, as the SHA-256 of each secret. Edit it with cupo keys, or by hand.
-keys:
-  - {id: first, account: demo, sha256: %s}
-`
-
 // The first curl waits for both servers. The third uses up the limit in init.yaml.
 const nextSteps = `Wrote cupo.yaml, keys.yaml and envoy.yaml. Your first key, which is not shown again:
 
@@ -55,10 +50,10 @@ Envoy answers /ping itself. To put your API behind it, see the lines marked EDIT
 `
 
 func (c *initCmd) Run() error {
-	secret := keys.NewSecret()
+	starterKeys, secret := keys.Starter("first")
 	err := createAll(c.Dir, []newFile{
 		{"cupo.yaml", starterConfig, 0o644},
-		{"keys.yaml", fmt.Appendf(nil, starterKeys, keys.DigestOf(secret)), 0o600},
+		{"keys.yaml", starterKeys, keys.FileMode},
 		{"envoy.yaml", envoy.Config, 0o644},
 	})
 	if err != nil {

@@ -22,8 +22,11 @@ func (s *Set) CheckKeys(set *keys.Set) (faults yamlfile.Faults) {
 				faults.Add(ref.Position, fmt.Sprintf("there is no plan %q", ref.Name), "add it to plans in cupo.yaml, or: "+suggest(ref.Name, s.plans))
 			}
 		case keys.KeyLimit, keys.AccountLimit:
-			_, more := s.checkOverride(ref.Name, ref.Quota, ref.Position)
+			l, more := s.checkOverride(ref.Name, ref.Quota, ref.Position)
 			faults = append(faults, more...)
+			if l != nil && ref.InAccount && l.sharedByAccount() {
+				faults.Add(ref.Position, fmt.Sprintf("%s is shared by the key's account, so the key can't override it", l.id), "set it on the account, under accounts")
+			}
 		}
 	}
 	return faults

@@ -1,10 +1,13 @@
 package policy
 
 import (
+	"time"
+
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
@@ -21,6 +24,7 @@ type file struct {
 	Plans          entries[entries[keys.Quota]] `yaml:"plans" doc:"For each plan, the numbers it changes, by POLICY.LIMIT."`
 	TrustedHops    yamlfile.At[int]             `yaml:"trusted_hops" doc:"How many proxies stand in front of Envoy, for per: ip."`
 	AllowPreflight bool                         `yaml:"allow_preflight" doc:"Let CORS preflights through, with no key and uncounted."`
+	Lookup         *lookupEntry                 `yaml:"lookup" doc:"Your own backend, asked about keys that are not in the keys file."`
 }
 
 type policyEntry struct {
@@ -69,6 +73,15 @@ type matchEntry struct {
 	Hosts   yamlfile.At[[]text] `yaml:"hosts" doc:"Host names without a port. *.example.com takes every name below example.com."`
 	Paths   yamlfile.At[[]text] `yaml:"paths" doc:"* and {name} take one segment, and a final ** takes the rest."`
 	Headers entries[[]string]   `yaml:"headers" doc:"For each header, the values that fit, or * for any."`
+}
+
+type lookupEntry struct {
+	URL       text                       `yaml:"url,required" doc:"Where cupo POSTs its question."`
+	TokenFile text                       `yaml:"token_file" doc:"A file, relative to this one, with a token to send as a bearer."`
+	Send      lookup.Send                `yaml:"send" enum:"sha256,secret" doc:"What identifies the key. sha256 by default."`
+	TTL       yamlfile.At[time.Duration] `yaml:"ttl" doc:"How long an answer is used before asking again. 30s by default."`
+	Stale     yamlfile.At[time.Duration] `yaml:"stale" doc:"How much longer a known key works while the backend is down. 1h by default."`
+	Timeout   yamlfile.At[time.Duration] `yaml:"timeout" doc:"How long to wait for an answer. 100ms by default."`
 }
 
 // An algorithmName is read as plain text, so that a misspelt one is not also

@@ -97,6 +97,9 @@ func (c *compiler) file(f *file) {
 		c.faults.Add(f.TrustedHops.Position, fmt.Sprintf("trusted_hops is not between 0 and %d", maxHops), "count the proxies in front of Envoy")
 	}
 	s.allowPreflight = f.AllowPreflight
+	if f.Lookup != nil {
+		s.Lookup = c.lookup(f.Lookup)
+	}
 }
 
 func (c *compiler) policy(named entry[policyEntry]) *Policy {

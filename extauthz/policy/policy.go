@@ -7,11 +7,16 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
 )
 
 // A Set is one cupo.yaml, checked and compiled. Nothing in it ever changes.
 type Set struct {
+	// Lookup is nil if the file has no lookup.
+	Lookup *lookup.Config
+	// TokenFile is where Lookup's token was read from, or "".
+	TokenFile string
 	// Default is nil if the file names none.
 	Default *Policy
 

@@ -1,0 +1,20 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+func TestTheSchemasInDocsAreCurrent(t *testing.T) {
+	for name, path := range map[string]string{"config": "docs/schema/cupo.schema.json", "keys": "docs/schema/keys.schema.json"} {
+		want, err := exec.CommandContext(t.Context(), "cupo", "schema", name).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := os.ReadFile("../../" + path); !bytes.Equal(got, want) {
+			t.Errorf("%s is out of date; run: go run ./cmd/cupo schema %s > %[1]s", path, name)
+		}
+	}
+}
