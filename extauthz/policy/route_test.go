@@ -1,0 +1,172 @@
+package policy_test
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+)
+
+// request takes "METHOD /path [policy]" and "name: value" lines, where the
+// names host and source stand for the request's own.
+func request(line string, headers ...string) *wire.Request {
+	words := strings.Fields(line)
+	req := &wire.Request{Method: words[0], Path: words[1], Source: "192.0.2.1", Policy: strings.Join(words[2:], "")}
+	for _, header := range headers {
+		switch name, value, _ := strings.Cut(header, ": "); name {
+		case "host":
+			req.Host = value
+		case "source":
+			req.Source = value
+		default:
+			req.AddHeader(name, value)
+		}
+	}
+	return req
+}
+
+// checkRoutes takes requests, as lines joined by " | ", and where each should end.
+func checkRoutes(t *testing.T, config string, want map[string]string) {
+	t.Helper()
+	set := parse(t, config)
+	for text, want := range want {
+		lines := strings.Split(text, " | ")
+		r := set.Route(request(lines[0], lines[1:]...))
+		got := map[policy.Kind]string{policy.NoPolicy: "500", policy.BadPath: "400", policy.Preflight: "preflight"}[r.Kind]
+		if r.Kind == policy.Routed {
+			got = r.Policy.Name
+		}
+		if r.Shadow {
+			got += " in shadow"
+		}
+		if r.ShadowBadPath {
+			got += ", shadow 400"
+		}
+		same(t, text, got, want)
+	}
+}
+
+func TestTheRoutesNameComesFirstThenTheHighestMatchThenTheDefault(t *testing.T) {
+	checkRoutes(t, `
+default: rest
+policies:
+  rest: {}
+  wide: {match: {paths: [/a/**]}}
+  narrow: {match: {paths: [/a/b], methods: [post]}, priority: 1}
+  hosted: {match: {hosts: [API.example.com, "*.eu.example.com", "[::1]"]}, priority: 2}
+  gold: {match: {headers: {X-Tier: [gold, platinum], x-beta: "*"}}, priority: 3}
+`, map[string]string{
+		"GET /":                                  "rest",
+		"GET /a/b":                               "wide",
+		"POST /A/b/?x":                           "narrow",
+		"post /a/b":                              "narrow",
+		"POST /a/b rest":                         "rest",
+		"GET / other":                            "500",
+		"GET /a | host: api.Example.com.:8443":   "hosted",
+		"GET / | host: a.b.eu.example.com":       "hosted",
+		"GET / | host: [::1]:80":                 "hosted",
+		"GET / | host: eu.example.com":           "rest",
+		"GET / | host: neu.example.com":          "rest",
+		"GET / | x-tier: gold":                   "rest",
+		"GET / | x-tier: gold | x-beta: 1":       "gold",
+		"GET / | x-tier: tin, gold | x-beta: 1":  "gold",
+		"GET / | x-tier: goldfinch | x-beta: no": "rest",
+	})
+	checkRoutes(t, "policies: {a: {match: {paths: [/a]}}}", map[string]string{"GET /a": "a", "GET /b": "500", "GET //a": "400"})
+}
+
+func TestAPathIsRefusedOnlyIfAnotherReadingWouldChangeItsBill(t *testing.T) {
+	checkRoutes(t, api+`    limits:
+      - {name: all, per: key, limit: 99, window: 1m}
+      - {name: paid, per: key, limit: 1, window: 1m, match: {paths: [/paid], methods: GET}}
+      - {name: order, per: param:id, limit: 1, window: 1m, match: {paths: ["/orders/{id}/**"]}}
+      - {name: trial, per: key, limit: 1, window: 1m, match: {paths: [/trial]}, shadow: true}
+    costs: [{match: {paths: [/export]}, cost: 9, limits: [all]}]
+  open: {auth: none, match: {paths: [/open/**]}}
+`, map[string]string{
+		"GET /free/../paid":       "400",
+		"GET /free/%2e%2e/paid":   "400",
+		"GET /free%2F..%2Fpaid":   "400",
+		"GET /free/..;/paid":      "400",
+		"GET /open/../paid":       "400",
+		"GET /open/../paid open":  "400",
+		"GET //paid":              "400",
+		"GET /paid//":             "400",
+		"GET /paid;x":             "400",
+		`GET /\paid`:              "400",
+		"GET /paid%2F":            "400",
+		"GET /;x/paid":            "400",
+		"GET //export":            "400",
+		"GET /orders/1;a":         "400",
+		"GET /orders/a%2Fb":       "400",
+		"GET /open%2Fa":           "400",
+		"POST //paid":             "api",
+		"GET /orders/1/a%2Fb//c":  "api",
+		"GET /projects/a%2Fb":     "api",
+		"GET /PAID/":              "api",
+		"GET /paid?next=//a/../b": "api",
+		"GET /open/a%2Fb;c":       "open",
+		"GET //trial":             "api, shadow 400",
+	})
+}
+
+func TestABadPathCannotUseAShadowPolicyToGetPastAnEnforcedOne(t *testing.T) {
+	checkRoutes(t, api+"  trial: {shadow: true, match: {hosts: a.example, paths: [/trial/**]}}\n  whole: {shadow: true, match: {hosts: b.example}}", map[string]string{
+		"GET /trial/a | host: a.example":       "trial in shadow",
+		"GET /trial/../paid | host: a.example": "400",
+		"GET /trial%2Fa | host: a.example":     "400",
+		"GET /trial/../paid | host: b.example": "400 in shadow",
+		"GET /trial/../paid trial":             "400 in shadow",
+	})
+	checkRoutes(t, api+"    shadow: true\n  paid: {match: {methods: POST, paths: [/paid]}}", map[string]string{
+		"GET /free/../paid":  "400 in shadow",
+		"POST /free/../paid": "400",
+	})
+}
+
+func TestOnlyARequestWithNoKeyAtAllIsAnonymous(t *testing.T) {
+	const guests = "    anonymous: guests\n    key_from: [header:x-api-key, basic]\n  guests: {auth: none}"
+	checkRoutes(t, api+guests, map[string]string{
+		"GET /":                           "guests",
+		"GET / api":                       "guests",
+		"GET / | x-api-key: ":             "guests",
+		"GET / | x-api-key: wrong":        "api",
+		"GET / | authorization: Basic ??": "api",
+	})
+	checkRoutes(t, api+"    shadow: true\n"+guests, map[string]string{"GET /": "guests in shadow"})
+}
+
+func TestOnlyATruePreflightIsLetThroughAndOnlyIfAskedFor(t *testing.T) {
+	const asks = " | origin: https://a.example | access-control-request-method: POST"
+	checkRoutes(t, api, map[string]string{"OPTIONS /" + asks: "api"})
+	checkRoutes(t, api+"allow_preflight: true", map[string]string{
+		"OPTIONS /" + asks:                      "preflight",
+		"GET /" + asks:                          "api",
+		"OPTIONS / | origin: https://a.example": "api",
+		"OPTIONS /a/../b" + asks:                "400",
+		"OPTIONS / other" + asks:                "500",
+	})
+}
+
+func TestTheKeyIsInTheFirstPlaceThatHasOne(t *testing.T) {
+	basic := func(pair string) string {
+		return "authorization: basic " + base64.StdEncoding.EncodeToString([]byte(pair))
+	}
+	for _, c := range []struct {
+		keyFrom, want string
+		headers       []string
+	}{
+		{"", "a", []string{"authorization: Bearer b", "x-api-key: a"}},
+		{"", "b", []string{"authorization: bEARER  b", "x-api-key: "}},
+		{"", "", []string{"authorization: Bearerb"}},
+		{"", "", []string{basic("a:b")}},
+		{"[bearer, header:X-Token]", "b", []string{"x-token: a", "authorization: Bearer b"}},
+		{"header:X-Token", "a", []string{"x-token: a", "x-api-key: b"}},
+		{"basic", "b:c", []string{basic("a:b:c")}},
+		{"basic", "a", []string{basic("a:")}},
+	} {
+		same(t, c.keyFrom+" "+c.headers[0], parse(t, api+"    key_from: "+c.keyFrom).Route(request("GET /", c.headers...)).Secret, c.want)
+	}
+}
