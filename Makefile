@@ -1,4 +1,4 @@
-# Each example takes its own flags in ARGS: make load ARGS=-help
+# Each example takes its own flags in ARGS: make load ARGS=--help
 ARGS ?=
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -13,7 +13,7 @@ LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
 # Built first and run by exec, so that Ctrl-C, SIGTERM and the exit status are the example's own.
 example = go build -C examples -o ../.tools/examples/$@ ./$(1) && exec .tools/examples/$@ $(2) $(ARGS)
-flag = $(if $($(2)),-$(1) '$($(2))')
+flag = $(if $($(2)),--$(1) '$($(2))')
 
 .PHONY: build install run test tools lint fuzz load bench soak dist clean help
 
