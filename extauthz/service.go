@@ -9,6 +9,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
@@ -26,6 +27,7 @@ type Service struct {
 type files struct {
 	policies *policy.Set
 	keys     keys.Directory
+	lookup   *lookup.Client // keys.Lookup, or nil
 }
 
 // New returns a Service that knows no keys. Call [Service.SetPolicies] before
@@ -42,9 +44,34 @@ func (s *Service) Policies() *policy.Set { return s.files.Load().policies }
 // Keys are those in force.
 func (s *Service) Keys() keys.Directory { return s.files.Load().keys }
 
+// Lookup is the client of the lookup backend, or nil if there is none.
+func (s *Service) Lookup() *lookup.Client { return s.files.Load().lookup }
+
 // SetKeys puts a keys file in force.
 func (s *Service) SetKeys(set *keys.Set) {
 	s.change(func(f *files) { f.keys.Set = set })
+}
+
+// SetPolicies puts a configuration in force. Keys that were looked up are
+// remembered unless the lookup's settings have changed.
+func (s *Service) SetPolicies(set *policy.Set) {
+	s.change(func(f *files) {
+		if f.lookup == nil || set.Lookup == nil || *set.Lookup != *f.policies.Lookup {
+			s.replaceLookup(f, set.Lookup)
+		}
+		f.policies = set
+	})
+}
+
+func (s *Service) replaceLookup(f *files, config *lookup.Config) {
+	if f.lookup != nil {
+		f.lookup.Close()
+	}
+	f.lookup, f.keys.Lookup = nil, nil
+	if config != nil {
+		f.lookup = lookup.New(*config, s.log)
+		f.keys.Lookup = f.lookup
+	}
 }
 
 // change reports what one file names and the other lacks, but puts both in
@@ -62,7 +89,9 @@ func (s *Service) change(edit func(*files)) {
 	}
 }
 
-// SetPolicies puts a configuration in force.
-func (s *Service) SetPolicies(set *policy.Set) {
-	s.change(func(f *files) { f.policies = set })
+// Close ends the Service's background work.
+func (s *Service) Close() {
+	if client := s.Lookup(); client != nil {
+		client.Close()
+	}
 }

@@ -24,6 +24,7 @@ type serveCmd struct {
 	Drain          time.Duration `default:"2s" help:"How long to go on serving after SIGTERM while health checks fail. Make it longer than Envoy's probe interval."`
 	LogFormat      string        `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel       string        `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+	Pprof          bool          `help:"Serve Go's profiles on the admin port, at /debug/pprof/."`
 
 	Store storeFlags `embed:"" group:"Counters:"`
 	TLS   tlsFlags   `embed:"" group:"TLS on the gRPC port:"`
@@ -55,6 +56,7 @@ func (c *serveCmd) Run() error {
 	defer limiter.Close()
 
 	service := extauthz.New(limiter, log)
+	defer service.Close()
 	files := follower{ctx: ctx, observer: observer, log: log}
 	if err := files.policies(service, c.Config, c.Keys != ""); err != nil {
 		return err

@@ -47,7 +47,7 @@ func (c *serveCmd) adminServer(r replica) (adminServer, error) {
 	}
 	host, _ := os.Hostname() // only a caption
 	options := admin.Options{
-		Token:   token,
+		Token: token, Pprof: c.Pprof,
 		Replica: host, Version: currentVersion(),
 		Observer: r.observer, Limiter: r.limiter, Ready: r.grpc.Ready, Log: r.log,
 		Current: func() (*policy.Set, keys.Directory) { return r.service.Policies(), r.service.Keys() },

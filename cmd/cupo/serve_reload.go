@@ -30,9 +30,9 @@ func follow[T any](f follower, file observe.File, source *reload.Source[T]) erro
 	source.Report = func(err error) {
 		f.observer.Reloaded(file, err)
 		if err != nil {
-			f.log.Error("rejected a file; the last good one stays in force", "file", file, "error", err.Error())
+			f.log.ErrorContext(observe.Always(f.ctx), "rejected a file; the last good one stays in force", "file", file, "error", err.Error())
 		} else {
-			f.log.Info("loaded", "file", file)
+			f.log.InfoContext(observe.Always(f.ctx), "loaded", "file", file)
 		}
 	}
 	hangups := make(chan os.Signal, 1)
@@ -47,11 +47,14 @@ func follow[T any](f follower, file observe.File, source *reload.Source[T]) erro
 func (f follower) policies(service *extauthz.Service, path string, hasKeysFile bool) error {
 	return follow(f, observe.ConfigFile, &reload.Source[*policy.Set]{
 		Paths: func() []string {
+			if set := service.Policies(); set != nil {
+				return []string{path, set.TokenFile}
+			}
 			return []string{path}
 		},
 		Read: func() (*policy.Set, error) {
 			set, err := policy.Load(path)
-			if err == nil && set.NeedsKeys() && !hasKeysFile {
+			if err == nil && set.NeedsKeys() && set.Lookup == nil && !hasKeysFile {
 				err = errors.New("a policy needs API keys, and there is no source of them; start with --keys FILE, or add lookup to cupo.yaml")
 			}
 			return set, err
@@ -80,9 +83,8 @@ func (f follower) keys(service *extauthz.Service, path string) error {
 	})
 }
 
-// certificates returns a configuration that gives each new connection the
-// latest certificates, or nil if TLS is off.
-func (f follower) certificates(flags tlsFlags) (*tls.Config, error) {
+// certificates returns a way to get the latest ones, or nil if TLS is off.
+func (f follower) certificates(flags tlsFlags) (func() *tls.Config, error) {
 	if flags == (tlsFlags{}) {
 		return nil, nil
 	}
@@ -92,5 +94,5 @@ func (f follower) certificates(flags tlsFlags) (*tls.Config, error) {
 		Read:  flags.read,
 		Apply: latest.Store,
 	})
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return latest.Load(), nil }}, err
+	return latest.Load, err
 }

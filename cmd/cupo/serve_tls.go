@@ -22,11 +22,7 @@ func (f *tlsFlags) read() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w", f.TLSCert, f.TLSKey, err)
 	}
-	config := &tls.Config{
-		Certificates: []tls.Certificate{certificate},
-		// A resumed session would show a client the certificate from before a reload.
-		SessionTicketsDisabled: true,
-	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}}
 	if f.TLSClientCA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 		config.ClientCAs, err = readAuthorities(f.TLSClientCA)

@@ -28,7 +28,8 @@ type Decider func(ctx context.Context, now time.Time, request *wire.Request, res
 
 // Options configure a [Server]. Each may be left out.
 type Options struct {
-	TLS      *tls.Config
+	// TLS is asked for each connection, so that certificates can change.
+	TLS      func() *tls.Config
 	Observer *observe.Observer
 	Tracer   *tracing.Tracer
 	Log      *slog.Logger
@@ -77,7 +78,7 @@ func New(decide Decider, o Options) *Server {
 		o.Tracer.ServerOption(),
 	}
 	if o.TLS != nil {
-		options = append(options, grpc.Creds(loggedTLS{credentials.NewTLS(o.TLS), o.Log}))
+		options = append(options, grpc.Creds(handshaker{credentials.NewTLS(nil), o.TLS, o.Log}))
 	}
 	s := &Server{
 		decide: decide, observer: o.Observer, tracer: o.Tracer, log: o.Log,

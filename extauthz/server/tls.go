@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,17 +10,25 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
-// loggedTLS reports failed handshakes, which grpc-go keeps to itself and Envoy
-// shows only as an unhealthy replica.
-type loggedTLS struct {
+// handshaker is grpc-go's TLS with a handshake of its own. The stock one hangs
+// up on a client that offers no ALPN, as Envoy's health checker by default does
+// not, and tells nobody why.
+type handshaker struct {
 	credentials.TransportCredentials
-	log *slog.Logger
+	latest func() *tls.Config
+	log    *slog.Logger
 }
 
-func (l loggedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
-	if err != nil && !errors.Is(err, io.EOF) { // a TCP probe hangs up at once
-		l.log.Warn("TLS handshake failed", "peer", raw.RemoteAddr().String(), "error", err)
+func (h handshaker) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	config := h.latest().Clone()
+	config.NextProtos = []string{"h2"}
+	config.SessionTicketsDisabled = true // no other connection has this config's ticket key
+	conn := tls.Server(raw, config)
+	if err := conn.Handshake(); err != nil {
+		if !errors.Is(err, io.EOF) { // a TCP probe hangs up at once
+			h.log.Warn("TLS handshake failed", "peer", raw.RemoteAddr().String(), "error", err)
+		}
+		return nil, nil, err
 	}
-	return conn, info, err
+	return conn, credentials.TLSInfo{State: conn.ConnectionState()}, nil
 }

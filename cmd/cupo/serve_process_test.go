@@ -1,0 +1,149 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+)
+
+// served is a cupo serve process, with its files and a client.
+type served struct {
+	tool.Process
+	t             *testing.T
+	listen, admin string
+	conn          *grpc.ClientConn
+}
+
+func servedPolicy(limit int) string {
+	return fmt.Sprintf("default: api\npolicies: {api: {algorithm: sliding, limits: [{name: key, per: key, limit: %d, window: 1h}]}}\n", limit)
+}
+
+// servedKeys is a keys.yaml in which the secret of each key is secret-ID.
+func servedKeys(ids ...string) string {
+	text := "keys:\n"
+	for _, id := range ids {
+		text += fmt.Sprintf("  - {id: %s, sha256: %x}\n", id, sha256.Sum256([]byte("secret-"+id)))
+	}
+	return text
+}
+
+// toServe has keys a and b, each with a limit of 2. It is not started yet.
+func toServe(t *testing.T) *served {
+	t.Parallel()
+	s := &served{t: t}
+	var err error
+	s.Path, err = exec.LookPath("cupo")
+	s.must(err)
+	s.listen, err = tool.FreeAddress()
+	s.must(err)
+	s.admin, err = tool.FreeAddress()
+	s.must(err)
+	s.Dir = t.TempDir()
+	s.LogFile = s.path("log")
+	s.Ready = func() bool { status, _ := s.get("/readyz"); return status == http.StatusOK }
+	s.write("cupo.yaml", servedPolicy(2))
+	s.write("keys.yaml", servedKeys("a", "b"))
+	t.Cleanup(func() {
+		if s.Kill(); t.Failed() {
+			t.Log(s.Log())
+		}
+	})
+	return s
+}
+
+// start gives the usual settings as variables, so that flags override them.
+func (s *served) start(flags ...string) *served {
+	s.t.Helper()
+	s.Args = append([]string{"serve"}, flags...)
+	s.Env = []string{"CUPO_MEMCACHED=none", "CUPO_CONFIG=cupo.yaml", "CUPO_KEYS=keys.yaml", "CUPO_LISTEN=" + s.listen, "CUPO_ADMIN=" + s.admin}
+	s.must(s.Start())
+	s.connect(insecure.NewCredentials())
+	return s
+}
+
+func (s *served) connect(with credentials.TransportCredentials) {
+	conn, err := grpc.NewClient(s.listen, grpc.WithTransportCredentials(with))
+	s.must(err)
+	s.conn = conn
+	s.t.Cleanup(func() { conn.Close() })
+}
+
+func (s *served) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *served) path(name string) string { return filepath.Join(s.Dir, name) }
+
+func (s *served) write(name, text string) {
+	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	s.must(os.WriteFile(s.path(".new"), []byte(text), 0o600))
+	s.must(os.Rename(s.path(".new"), s.path(name)))
+}
+
+// check is the status that a client with this key would get, or 0 for a gRPC error.
+func (s *served) check(id string) int {
+	response, err := auth.NewAuthorizationClient(s.conn).Check(s.t.Context(), &auth.CheckRequest{Attributes: &auth.AttributeContext{
+		Request: &auth.AttributeContext_Request{Http: &auth.AttributeContext_HttpRequest{
+			Method: "GET", Path: "/", Headers: map[string]string{"x-api-key": "secret-" + id},
+		}},
+	}})
+	if err == nil && response.GetStatus().GetCode() == 0 {
+		return http.StatusOK
+	}
+	return int(response.GetDeniedResponse().GetStatus().GetCode())
+}
+
+func (s *served) expect(id string, statuses ...int) {
+	s.t.Helper()
+	for i, want := range statuses {
+		if got := s.check(id); got != want {
+			s.t.Errorf("key %s, request %d: got %d, want %d", id, i+1, got, want)
+		}
+	}
+}
+
+func (s *served) get(path string) (status int, body string) {
+	response, err := http.Get("http://" + s.admin + path)
+	if err != nil {
+		return 0, ""
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(text)
+}
+
+func (s *served) until(what string, holds func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+func (s *served) untilStatus(id string, status int) {
+	s.t.Helper()
+	s.until(fmt.Sprint("key ", id, " gets ", status), func() bool { return s.check(id) == status })
+}
+
+func (s *served) untilLogged(text string, times int) {
+	s.t.Helper()
+	s.until("the log says "+text, func() bool { return strings.Count(s.Log(), text) >= times })
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/credentials"
+
+	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+)
+
+// certify writes NAME.crt and NAME.key: a new certificate that is its own authority.
+func (s *served) certify(name string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	s.must(err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	s.must(err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	s.must(err)
+	s.write(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	s.write(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+}
+
+// client trusts server.crt as it is now, and shows the certificates named.
+func (s *served) client(names ...string) credentials.TransportCredentials {
+	roots, err := readAuthorities(s.path("server.crt"))
+	s.must(err)
+	config := &tls.Config{RootCAs: roots}
+	for _, name := range names {
+		certificate, err := tls.LoadX509KeyPair(s.path(name+".crt"), s.path(name+".key"))
+		s.must(err)
+		config.Certificates = append(config.Certificates, certificate)
+	}
+	return credentials.NewTLS(config)
+}
+
+func TestServeReloadsItsCertificateAndKeepsTheLastGoodPair(t *testing.T) {
+	s := toServe(t)
+	s.certify("server")
+	s.start("--tls-cert", "server.crt", "--tls-key", "server.key").expect("a", 0)
+	s.connect(s.client())
+	s.expect("a", 200)
+
+	s.certify("server")
+	s.untilLogged("msg=loaded file=tls", 2)
+	s.expect("a", 200) // on the old connection
+	s.until("the new certificate is shown", func() bool { s.connect(s.client()); return s.check("a") == 429 })
+
+	s.write("server.key", "")
+	s.untilLogged(`stays in force" file=tls`, 1)
+	s.connect(s.client())
+	s.expect("b", 200)
+}
+
+func TestServeUnderMutualTLSAdmitsOnlyItsAuthoritysClients(t *testing.T) {
+	s := toServe(t)
+	for _, name := range []string{"server", "envoy", "other"} {
+		s.certify(name)
+	}
+	s.start("--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-client-ca", "envoy.crt")
+	for _, client := range []credentials.TransportCredentials{s.client(), s.client("other")} {
+		s.connect(client)
+		s.expect("a", 0)
+	}
+	s.untilLogged("TLS handshake failed", 1)
+
+	e, err := envoy.Start(s.Dir, envoy.Options{Cupo: []string{s.listen}, Timeout: time.Minute, Workers: 1, Edits: []envoy.Edit{
+		envoy.Set(envoy.Clusters+"/cupo/transport_socket", fmt.Sprintf(`
+name: tls
+typed_config:
+  "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+  common_tls_context:
+    tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}]
+    validation_context: {trusted_ca: {filename: %q}}`, s.path("envoy.crt"), s.path("envoy.key"), s.path("server.crt"))),
+	}})
+	s.must(err)
+	defer e.Kill()
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, e.URL()+"/ping", nil)
+	request.Header.Set("X-API-Key", "secret-a")
+	response, err := http.DefaultClient.Do(request)
+	s.must(err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK || response.Header.Get("RateLimit-Remaining") != "1" {
+		t.Errorf("through Envoy: %s, %v", response.Status, response.Header)
+	}
+	s.until("Envoy's health check passes", func() bool { n, _ := e.Stat("cluster.cupo.health_check.success"); return n > 0 })
+
+	former := s.client("envoy")
+	s.certify("envoy")
+	s.until("the former client is refused", func() bool { s.connect(former); return s.check("b") == 0 })
+	s.connect(s.client("envoy"))
+	s.expect("a", 200)
+}
+
+func TestServeCountsInMemcachedOverTLSWithALoginAndAPrefix(t *testing.T) {
+	s := toServe(t)
+	s.certify("cache")
+	s.write("users", "cupo:pass:word\n")
+	s.write("login", "\ufeffcupo:pass:word\r\n")
+	node := tool.MemcachedFor(t, "-Y", s.path("users"), "-Z", "-o", "ssl_chain_cert="+s.path("cache.crt")+",ssl_key="+s.path("cache.key"))
+	restart := func(prefix string) {
+		s.Kill()
+		s.start("--memcached", node.Addr, "--memcached-ca", "cache.crt", "--memcached-auth-file", "login",
+			"--memcached-timeout", "10s", "--memcached-prefix", prefix)
+	}
+	restart("blue")
+	s.expect("a", 200)
+	restart("green")
+	s.expect("a", 200, 200, 429)
+	restart("blue")
+	s.expect("a", 200, 429)
+}

@@ -1,0 +1,269 @@
+package extauthz_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/counters/memcached"
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+const policies = `
+policies:
+  api:     {algorithm: sliding, limits: &two [{name: key, per: key, limit: 2, window: 1h}]}
+  lenient: {algorithm: sliding, limits: *two, on_store_error: allow}
+  strict:  {algorithm: sliding, limits: *two, on_store_error: deny}
+  trial:   {algorithm: sliding, limits: *two, on_store_error: deny, shadow: true}
+  open:    {algorithm: sliding, auth: none, limits: [{name: ip, per: ip, limit: 1, window: 1h}]}
+`
+
+// entry is a line of keys.yaml, for a key whose secret is secret-ID.
+func entry(id, more string) string {
+	return fmt.Sprintf("  - {id: %s, sha256: %x, %s}\n", id, sha256.Sum256([]byte("secret-"+id)), more)
+}
+
+var someKeys = "keys:\n" + entry("a", "account: acme") + entry("b", "") + entry("expired", "expires: 2020-01-01") +
+	entry("narrow", "policies: [lenient]") + entry("barred", "limits: {api.key: 0}")
+
+type fixture struct {
+	testing.TB
+	*extauthz.Service
+	limiter *counters.Limiter
+	log     bytes.Buffer
+}
+
+func start(t testing.TB, store counters.Store, config, keysFile string) *fixture {
+	f := &fixture{TB: t, limiter: counters.New(counters.Options{Store: store, Log: slog.New(slog.DiscardHandler)})}
+	t.Cleanup(f.limiter.Close)
+	f.Service = extauthz.New(f.limiter, slog.New(slog.NewTextHandler(&f.log, nil)))
+	t.Cleanup(f.Close)
+	f.configure(config)
+	f.setKeys(keysFile)
+	return f
+}
+
+func (f *fixture) configure(text string) {
+	f.Helper()
+	set, err := policy.Shipped()
+	if text != "" {
+		set, err = policy.Parse("cupo.yaml", []byte(text))
+	}
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.SetPolicies(set)
+}
+
+func (f *fixture) setKeys(text string) {
+	f.Helper()
+	set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(text)))
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.SetKeys(set)
+}
+
+// message is a CheckRequest as the shipped envoy.yaml has Envoy send it.
+func message(policy, path, id string) []byte {
+	headers := &core.HeaderMap{}
+	for _, h := range [][2]string{
+		{":authority", "api.example.com"}, {":path", path}, {":method", "GET"}, {":scheme", "http"}, {"user-agent", "curl/8.5.0"},
+		{"x-forwarded-for", "192.0.2.7"}, {"x-request-id", "8e3c1f0a-52f1-4d0b-9a55-0f3f4c2f7a11"}, {"x-api-key", "secret-" + id},
+	} {
+		if h[1] != "secret-" {
+			headers.Headers = append(headers.Headers, &core.HeaderValue{Key: h[0], RawValue: []byte(h[1])})
+		}
+	}
+	encoded, _ := proto.Marshal(&auth.CheckRequest{Attributes: &auth.AttributeContext{
+		Source: &auth.AttributeContext_Peer{Address: &core.Address{
+			Address: &core.Address_SocketAddress{SocketAddress: &core.SocketAddress{Address: "192.0.2.7"}},
+		}},
+		Request: &auth.AttributeContext_Request{Http: &auth.AttributeContext_HttpRequest{
+			Method: "GET", Host: "api.example.com", Path: path, HeaderMap: headers,
+		}},
+		ContextExtensions: map[string]string{"policy": policy},
+	}})
+	return encoded
+}
+
+// ask gives the status, the client's Remaining, and the outcome that was reported.
+func (f *fixture) ask(ctx context.Context, message []byte) string {
+	var request wire.Request
+	var response wire.Response
+	request.Decode(message)
+	d := f.Decide(ctx, time.Now(), &request, &response)
+
+	var decoded auth.CheckResponse
+	if err := proto.Unmarshal(response.AppendTo(nil), &decoded); err != nil {
+		f.Fatal(err)
+	}
+	got := fmt.Sprint(response.Status())
+	for _, h := range append(decoded.GetOkResponse().GetResponseHeadersToAdd(), decoded.GetDeniedResponse().GetHeaders()...) {
+		if strings.EqualFold(h.GetHeader().GetKey(), "ratelimit-remaining") {
+			got += " left=" + h.GetHeader().GetValue()
+		}
+	}
+	if d.Shadow {
+		got += " shadow"
+	}
+	if d.Outcome == observe.Error {
+		return got + " " + d.Cause.String()
+	}
+	return got + " " + d.Outcome.String()
+}
+
+func (f *fixture) expect(policy, id string, want ...string) {
+	f.Helper()
+	for i, want := range want {
+		if got := f.ask(f.Context(), message(policy, "/", id)); got != want {
+			f.Errorf("policy %q, key %q, request %d: got %q, want %q", policy, id, i+1, got, want)
+		}
+	}
+}
+
+func TestEachStepCanRefuseAndOnlyTheLastCounts(t *testing.T) {
+	f := start(t, nil, policies, someKeys)
+	f.expect("", "a", "500 no_policy")
+	f.expect("typo", "a", "500 no_policy")
+	for _, id := range []string{"a", "made-up"} {
+		if got := f.ask(t.Context(), message("api", "/free/%2e%2e/paid", id)); got != "400 invalid" {
+			t.Errorf("a dot segment with key %s: %s", id, got)
+		}
+	}
+	for _, id := range []string{"", "made-up", "expired"} {
+		f.expect("api", id, "401 unauthorized")
+	}
+	f.expect("api", "narrow", "403 forbidden")
+	f.expect("api", "barred", "403 forbidden")
+	if items := f.limiter.Stats().Items; items != 0 {
+		t.Errorf("refusals made %d items", items)
+	}
+	f.expect("api", "a", "200 left=1 allowed", "200 left=0 allowed", "429 left=0 limited")
+	f.expect("lenient", "narrow", "200 left=1 allowed")
+	f.expect("open", "", "200 left=0 allowed", "429 left=0 limited")
+
+	if log := f.log.String(); !strings.Contains(log, "policy=typo") || !strings.Contains(log, "no policy applies") || strings.Contains(log, "secret-") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestAMalformedOrEmptyMessageIsRefusedEvenInShadow(t *testing.T) {
+	f := start(t, nil, policies+"default: trial", someKeys)
+	for _, bad := range [][]byte{nil, {0x0a, 0x00}, []byte("GET / HTTP/1.1"), message("open", "/", "")[:40]} {
+		if got := f.ask(t.Context(), bad); got != "400 invalid" {
+			t.Errorf("%q: %s", bad, got)
+		}
+	}
+}
+
+func TestABlockedKeyIsUnknownUntilUnblocked(t *testing.T) {
+	f := start(t, nil, policies, someKeys)
+	if err := f.limiter.Block(t.Context(), keys.Subject("a"), time.Time{}); err != nil {
+		t.Fatal(err)
+	}
+	f.expect("api", "a", "401 unauthorized")
+	f.expect("api", "b", "200 left=1 allowed")
+	if err := f.limiter.Unblock(t.Context(), keys.Subject("a")); err != nil {
+		t.Fatal(err)
+	}
+	f.expect("api", "a", "200 left=1 allowed")
+}
+
+func TestAShadowPolicyRefusesNobodyAndItsCountsSurviveEnforcing(t *testing.T) {
+	f := start(t, nil, policies, someKeys)
+	f.expect("trial", "made-up", "200 shadow unauthorized")
+	f.expect("trial", "a", "200 shadow allowed", "200 shadow allowed", "200 shadow limited")
+	f.configure(strings.Replace(policies, "shadow: true", "shadow: false", 1))
+	f.expect("trial", "a", "429 left=0 limited")
+}
+
+func TestOnStoreErrorDoesWhatItSaysAndKeysAreStillChecked(t *testing.T) {
+	node := tool.MemcachedFor(t)
+	node.Kill()
+	pool, err := memcached.Open(memcached.Options{Nodes: []string{node.Addr}, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(pool.Close)
+	f := start(t, pool, policies, someKeys)
+	f.expect("api", "a", "200 left=1 allowed", "200 left=0 allowed", "429 left=0 limited")
+	f.expect("lenient", "a", "200 allowed", "200 allowed", "200 allowed")
+	f.expect("strict", "a", "503 store")
+	f.expect("trial", "a", "200 shadow store")
+	for _, policy := range []string{"api", "lenient", "strict"} {
+		f.expect(policy, "made-up", "401 unauthorized")
+	}
+}
+
+func TestARequestThatEnvoyHasGivenUpOnIsNotCharged(t *testing.T) {
+	pool, err := memcached.Open(memcached.Options{Nodes: []string{tool.MemcachedFor(t).Addr}, Timeout: time.Minute})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(pool.Close)
+	ctx, giveUp := context.WithCancel(t.Context())
+	giveUp()
+	for _, store := range []counters.Store{nil, pool} {
+		f := start(t, store, policies, someKeys)
+		if got := f.ask(ctx, message("lenient", "/", "a")); got != "503 expired" {
+			t.Errorf("%T: got %s", store, got)
+		}
+		f.expect("lenient", "a", "200 left=1 allowed")
+	}
+}
+
+func TestAnOverrideWithATypoHoldsBackNoRevocation(t *testing.T) {
+	f := start(t, nil, policies, someKeys)
+	f.setKeys("keys:\n  - {id: a, revoked: true}\n" + entry("b", "limits: {api.kye: 9}"))
+	f.expect("api", "a", "401 unauthorized")
+	f.expect("api", "b", "200 left=1 allowed")
+	if log := f.log.String(); !strings.Contains(log, "keys.yaml:3") || !strings.Contains(log, "api.kye") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestLookedUpKeysOutlastAReloadThatKeepsTheBackend(t *testing.T) {
+	var down atomic.Bool
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		fmt.Fprint(w, `{"id":"remote"}`)
+	}))
+	defer backend.Close()
+	lookup := func(path string) string { return fmt.Sprintf("lookup: {url: %q, ttl: 1h, timeout: 5s}", backend.URL+path) }
+
+	f := start(t, nil, policies+lookup("/keys"), someKeys)
+	f.expect("api", "remote", "200 left=1 allowed")
+	down.Store(true)
+	f.expect("lenient", "never-seen", "503 lookup")
+
+	f.configure(strings.Replace(policies, "limit: 2", "limit: 10", 1) + lookup("/keys"))
+	f.setKeys(someKeys)
+	f.expect("api", "remote", "200 left=8 allowed")
+	f.configure(policies + lookup("/another"))
+	f.expect("api", "remote", "503 lookup")
+	f.configure(policies)
+	f.expect("api", "remote", "401 unauthorized")
+}
