@@ -39,8 +39,8 @@ func newTransport() *http.Transport {
 	}
 }
 
-func newBackend(config Config, transport http.RoundTripper) backend {
-	return backend{Config: config, client: &http.Client{
+func newBackend(config Config, transport http.RoundTripper) *backend {
+	return &backend{Config: config, client: &http.Client{
 		Transport: transport,
 		// Following one would hand the token, and perhaps a secret, to another address.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

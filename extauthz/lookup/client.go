@@ -45,7 +45,7 @@ var errSlow = errors.New("lookup: the backend did not answer in time")
 // it has found for Stale longer if the backend fails. Keys and 404s have caches
 // of their own, so that made-up keys push out only each other.
 type Client struct {
-	backend backend
+	backend atomic.Pointer[backend]
 	log     *slog.Logger
 	known   *otter.Cache[keys.Digest, *entry]
 	missing *otter.Cache[keys.Digest, time.Time]
@@ -80,37 +80,53 @@ type flight struct {
 func New(config Config, log *slog.Logger) *Client { return newClient(config, log, newTransport()) }
 
 func newClient(config Config, log *slog.Logger, transport http.RoundTripper) *Client {
-	return &Client{
-		backend: newBackend(config, transport),
-		log:     cmp.Or(log, slog.Default()),
-		known: otter.Must(&otter.Options[keys.Digest, *entry]{
-			MaximumSize:      maxKnown,
-			ExpiryCalculator: otter.ExpiryWriting[keys.Digest, *entry](config.TTL + config.Stale + remembered),
-		}),
+	c := &Client{
+		log:        cmp.Or(log, slog.Default()),
 		missing:    otter.Must(&otter.Options[keys.Digest, time.Time]{MaximumSize: maxMissing}),
 		lanes:      newLanes(),
 		flights:    map[keys.Digest]*flight{},
 		probes:     rate.NewLimiter(probesWhenDown, probesWhenDown),
 		complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
+	c.backend.Store(newBackend(config, transport))
+	c.known = otter.Must(&otter.Options[keys.Digest, *entry]{
+		MaximumSize: maxKnown,
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(otter.Entry[keys.Digest, *entry]) time.Duration {
+			b := c.backend.Load()
+			return b.TTL + b.Stale + remembered
+		}),
+	})
+	return c
+}
+
+// Reconfigure takes up a new token or new times, and keeps the cache. It does
+// nothing and reports false if config is for another backend.
+func (c *Client) Reconfigure(config Config) bool {
+	old := c.backend.Load()
+	if config.URL != old.URL || config.Send != old.Send {
+		return false
+	}
+	c.backend.Store(newBackend(config, old.client.Transport))
+	return true
 }
 
 // Close lets go of idle connections. Calls to Find that are under way still finish.
 func (c *Client) Close() {
-	c.backend.client.CloseIdleConnections()
+	c.backend.Load().client.CloseIdleConnections()
 	c.known.StopAllGoroutines()
 }
 
 // Find is the key that has this secret, or keys.ErrUnknown, or why it can't tell.
 func (c *Client) Find(ctx context.Context, secret string, digest keys.Digest, now time.Time) (*keys.Remote, error) {
+	b := c.backend.Load()
 	known, remote, err := c.recall(digest, now)
 	switch {
 	case remote != nil || err != nil:
 		return remote, err
-	case c.backend.Send == SendSecret && !utf8.ValidString(secret):
+	case b.Send == SendSecret && !utf8.ValidString(secret):
 		return nil, keys.ErrUnknown // JSON would turn it into another secret
-	case known == nil || now.Sub(known.asked) >= c.backend.TTL+c.backend.Stale:
-		remote, err = c.start(secret, digest, now).wait(ctx, c.backend.Timeout)
+	case known == nil || now.Sub(known.asked) >= b.TTL+b.Stale:
+		remote, err = c.start(secret, digest, now).wait(ctx, b.Timeout)
 		if errors.Is(err, ErrBusy) {
 			c.turnedAway.Add(1)
 		}
@@ -141,12 +157,12 @@ func answered(err error) bool { return err == nil || errors.Is(err, keys.ErrUnkn
 // recall gives the key's entry if it has one, and the answer if that is fresh.
 func (c *Client) recall(digest keys.Digest, now time.Time) (*entry, *keys.Remote, error) {
 	if known, ok := c.known.GetIfPresent(digest); ok {
-		if now.Sub(known.asked) < c.backend.TTL {
+		if now.Sub(known.asked) < c.backend.Load().TTL {
 			return known, known.remote, nil
 		}
 		return known, nil, nil
 	}
-	if asked, ok := c.missing.GetIfPresent(digest); ok && now.Sub(asked) < c.backend.TTL {
+	if asked, ok := c.missing.GetIfPresent(digest); ok && now.Sub(asked) < c.backend.Load().TTL {
 		return nil, nil, keys.ErrUnknown
 	}
 	return nil, nil, nil
@@ -173,7 +189,8 @@ func (c *Client) start(secret string, digest keys.Digest, now time.Time) *flight
 	lane.pending.Add(1)
 	secret = strings.Clone(secret) // it may point into the request's buffer
 	go func() {
-		f.remote, f.err = lane.run(c.backend.Timeout, func() (*keys.Remote, error) { return c.backend.ask(secret, digest) })
+		b := c.backend.Load()
+		f.remote, f.err = lane.run(b.Timeout, func() (*keys.Remote, error) { return b.ask(secret, digest) })
 		c.record(digest, known, f, now)
 		lane.pending.Add(-1)
 		c.mu.Lock()

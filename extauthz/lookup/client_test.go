@@ -290,3 +290,22 @@ func TestMadeUpKeysFillOnlyTheirOwnBoundedCache(t *testing.T) {
 		w.expect("real", 200)
 	})
 }
+
+func TestNewSettingsKeepTheCacheUnlessTheBackendChanges(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		w.expect("real", 200)
+		config := w.client.backend.Load().Config
+		config.Token, config.TTL = "rotated", time.Second
+		if !w.client.Reconfigure(config) {
+			w.Fatal("refused a new token")
+		}
+		w.expect("real", 200)
+		w.expectQuestions(1)
+		time.Sleep(time.Second)
+		w.expect("real", 200)
+		w.expectQuestions(2)
+		if config.URL += "/v2"; w.client.Reconfigure(config) {
+			w.Error("kept one backend's answers for another")
+		}
+	})
+}

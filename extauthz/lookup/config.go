@@ -2,8 +2,7 @@ package lookup
 
 import "time"
 
-// Config is the `lookup` section of cupo.yaml. It is comparable, so that a
-// reload that leaves it alone can keep the Client, and so the cache.
+// Config is the `lookup` section of cupo.yaml. It is comparable.
 type Config struct {
 	URL     string
 	Token   string // sent as a bearer token, unless empty
