@@ -42,6 +42,9 @@ func (c *checkCmd) Run() error {
 		return errors.New("the check failed")
 	}
 	fmt.Printf("%s: ok (policies: %d)\n", cmp.Or(c.Config, "the shipped policies"), len(policies.Policies()))
+	if policies.Default == nil {
+		fmt.Println("There is no default policy: a request gets 500 unless its route names a policy or a match fits it.")
+	}
 	if set != nil {
 		fmt.Printf("%s: ok (keys: %d)\n", c.Keys, set.Len())
 	}

@@ -95,6 +95,13 @@ func TestWhatAnOverrideMakesOfALimit(t *testing.T) {
 	}
 }
 
+func TestRaisingAKeysRateKeepsItsPlansBurst(t *testing.T) {
+	key := acmeKey("k")
+	key.Plan, key.Limits = "pro", keys.Limits{"api.a": {Limit: 200}}
+	set := parse(t, withLimit("algorithm: bucket, burst: 50")+"plans: {pro: {api.a: {limit: 100, burst: 500}}}")
+	same(t, "charge", summary(bill(set, request("GET /"), key)), "a 1/200+500")
+}
+
 func TestOverridesTakeTheNarrowestNetworkOrTheExactValue(t *testing.T) {
 	const networks = "per: ip, overrides: {10.0.0.0/8: 8, 10.1.2.3: 0, 10.1.0.9/16: unlimited, 2001:db8::/32: 32}"
 	for _, c := range []struct{ limit, line, header, want string }{

@@ -69,6 +69,7 @@ type costEntry struct {
 }
 
 type matchEntry struct {
+	yamlfile.Position
 	Methods yamlfile.At[[]text] `yaml:"methods" doc:"HTTP methods."`
 	Hosts   yamlfile.At[[]text] `yaml:"hosts" doc:"Host names without a port. *.example.com takes every name below example.com."`
 	Paths   yamlfile.At[[]text] `yaml:"paths" doc:"* and {name} take one segment, and a final ** takes the rest."`

@@ -91,22 +91,20 @@ type overrides struct {
 
 // quota is the number in force for a request.
 func (l *Limit) quota(req *wire.Request, r *Route, key *keys.Key) keys.Quota {
-	o := &l.overrides
+	quota, o := l.keyQuota(key), &l.overrides
 	if len(o.networks) > 0 {
 		addr := clientAddress(req, r.trustedHops)
 		for _, bits := range o.lengths {
 			network, _ := addr.Prefix(bits) // on an error, one that is in no map
-			if quota, ok := o.networks[network]; ok {
-				return quota
+			if _, ok := o.networks[network]; ok {
+				return replaced(quota, o.networks, network)
 			}
 		}
 	}
 	if len(o.values) > 0 {
-		if quota, ok := o.values[l.text(o.part, req, r)]; ok {
-			return quota
-		}
+		return replaced(quota, o.values, l.text(o.part, req, r))
 	}
-	return l.keyQuota(key)
+	return quota
 }
 
 // keyQuota is the key's number, else its account's, its plan's or the policy's.
@@ -114,16 +112,22 @@ func (l *Limit) keyQuota(key *keys.Key) keys.Quota {
 	if key == nil {
 		return l.Quota
 	}
-	if quota, ok := key.Limits[l.id]; ok && (key.Account == "" || !l.sharedByAccount()) {
+	quota := replaced(replaced(l.Quota, l.plans, key.Plan), key.AccountLimits, l.id)
+	if key.Account != "" && l.sharedByAccount() {
 		return quota
 	}
-	if quota, ok := key.AccountLimits[l.id]; ok {
-		return quota
+	return replaced(quota, key.Limits, l.id)
+}
+
+// replaced is the quota that overrides has under name, or else base. A bare
+// number keeps base's burst, so that raising a rate never shrinks a bucket.
+func replaced[Name comparable](base keys.Quota, overrides map[Name]keys.Quota, name Name) keys.Quota {
+	quota, ok := overrides[name]
+	if !ok {
+		return base
 	}
-	if quota, ok := l.plans[key.Plan]; ok {
-		return quota
-	}
-	return l.Quota
+	quota.Burst = cmp.Or(quota.Burst, base.Burst)
+	return quota
 }
 
 func (l *Limit) sharedByAccount() bool { return l.per.has(byAccount) && !l.per.has(byKey) }
@@ -133,7 +137,7 @@ func (l *Limit) burst(quota keys.Quota) int64 {
 	if l.Meter.Algorithm() != counters.Bucket {
 		return 0
 	}
-	return cmp.Or(quota.Burst, l.Quota.Burst, quota.Limit)
+	return cmp.Or(quota.Burst, quota.Limit)
 }
 
 // room is the most that one request could cost under quota.

@@ -37,9 +37,9 @@ func Parse(path string, data []byte) (*Set, error) { return compile(yamlfile.New
 // pairs, and the work for one request.
 const (
 	maxPolicies = 1000
-	maxLimits   = 256  // in a policy
-	maxCosts    = 1000 // in a policy
-	maxValues   = 1000 // in one list of a match
+	maxLimits   = 256    // in a policy
+	maxCosts    = 1000   // in a policy
+	maxValues   = 10_000 // methods, hosts, paths and header values, in all matches together
 	maxHops     = 16
 )
 
@@ -48,6 +48,7 @@ const (
 type compiler struct {
 	set    *Set
 	faults yamlfile.Faults
+	values int // in the matches so far
 }
 
 func compile(source *yamlfile.File) (*Set, error) {
@@ -80,11 +81,14 @@ func (c *compiler) file(f *file) {
 	}
 	for _, e := range f.Policies {
 		c.anonymous(s.byName[e.name], e.value.Anonymous)
-		if e.value.Match.Given() {
+		if e.value.Match.Given() && c.values <= maxValues {
 			c.addMatched(s.byName[e.name], e.value.Match.Position)
 		}
 	}
-	slices.SortStableFunc(s.matched, func(a, b *Policy) int { return cmp.Compare(b.priority, a.priority) })
+	// Only a repeated header can fit two matches of one priority. Even then the file's order decides nothing.
+	slices.SortFunc(s.matched, func(a, b *Policy) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.Name, b.Name))
+	})
 
 	if s.Default = c.named(f.Default); s.Default != nil && !s.Default.NeedsKey {
 		c.faults.Add(f.Default.Position, fmt.Sprintf("policy %q has auth: none, so as the default it would open every route", s.Default.Name),
@@ -189,9 +193,6 @@ func (c *compiler) atMost(at yamlfile.Position, count, most int, of string) bool
 func (c *compiler) list(field string, list yamlfile.At[[]text]) []text {
 	if list.Given() && len(list.Value) == 0 {
 		c.faults.Add(list.Position, field+" is an empty list", "add to it, or remove it")
-	}
-	if !c.atMost(list.Position, len(list.Value), maxValues, field) {
-		return nil
 	}
 	return slices.DeleteFunc(list.Value, func(item text) bool { return !item.Given() })
 }

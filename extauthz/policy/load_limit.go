@@ -23,8 +23,9 @@ func (c *compiler) limits(p *Policy, e *policyEntry) {
 		}
 		p.Limits, byName[l.Name], c.set.limits[l.id] = append(p.Limits, l), l, l
 	}
-	for _, cost := range e.Costs {
-		c.cost(p, cost, byName)
+	var costs []*cost
+	for _, written := range e.Costs {
+		costs = append(costs, c.cost(p, written, byName, costs))
 	}
 	for i, l := range p.Limits {
 		c.overrides(l, e.Limits[i].Overrides)
@@ -139,36 +140,6 @@ func (c *compiler) per(p *Policy, l *Limit, list yamlfile.At[[]text]) per {
 	}
 	slices.SortFunc(parts, func(a, b part) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })
 	return slices.Compact(parts)
-}
-
-func (c *compiler) cost(p *Policy, e costEntry, byName map[string]*Limit) {
-	entry := &cost{match: c.match(e.Match), amount: e.Cost.Value}
-	c.checkRange("cost", e.Cost, 0)
-	limits := p.Limits
-	if e.Limits.Given() {
-		limits = nil
-		for _, name := range c.list("limits", e.Limits) {
-			if l := byName[name.Value]; l != nil {
-				limits = append(limits, l)
-			} else {
-				c.faults.Add(name.Position, fmt.Sprintf("policy %q has no limit %q", p.Name, name.Value), suggest(name.Value, byName))
-			}
-		}
-	}
-	for _, l := range limits {
-		// Leave out what can't be charged, so that it is not held against the limit.
-		hidden := func(earlier *cost) bool {
-			return earlier.match.covers(&entry.match) || earlier.match.covers(&l.match)
-		}
-		if !entry.match.overlaps(&l.match) || slices.ContainsFunc(l.costs, hidden) {
-			continue
-		}
-		l.costs = append(l.costs, entry)
-		if room, tooSmall := l.tooSmall(l.Quota, entry.amount); tooSmall {
-			c.faults.Add(e.Cost.Position, fmt.Sprintf("a cost of %d could never fit limit %q, which holds %d", entry.amount, l.Name, room),
-				"lower the cost, raise that limit, or name only other limits in this entry's limits")
-		}
-	}
 }
 
 func (c *compiler) checkRange(field string, number yamlfile.At[int64], least int64) {

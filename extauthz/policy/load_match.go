@@ -14,6 +14,9 @@ import (
 
 func (c *compiler) match(e matchEntry) match {
 	var m match
+	if !c.countValues(e) {
+		return m
+	}
 	for _, method := range c.list("methods", e.Methods) {
 		m.methods = append(m.methods, c.method(method.Value, method.Position))
 	}
@@ -41,6 +44,18 @@ func (c *compiler) match(e matchEntry) match {
 		m.headers = append(m.headers, h)
 	}
 	return m
+}
+
+// countValues reports whether the file's matches are still few enough.
+func (c *compiler) countValues(e matchEntry) bool {
+	if c.values > maxValues {
+		return false // reported already
+	}
+	c.values += len(e.Methods.Value) + len(e.Hosts.Value) + len(e.Paths.Value)
+	for _, header := range e.Headers {
+		c.values += len(header.value)
+	}
+	return c.atMost(e.Position, c.values, maxValues, "methods, hosts, paths and header values in the matches up to here")
 }
 
 var hostSyntax = regexp.MustCompile(`^(\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[[:xdigit:]:.]+\])$`)

@@ -56,6 +56,7 @@ func (l *Limit) tooSmall(quota keys.Quota, cost int64) (room int64, tooSmall boo
 	if l.Meter == nil || quota.Unlimited || quota.Limit == 0 {
 		return 0, false
 	}
+	quota.Burst = cmp.Or(quota.Burst, l.Quota.Burst)
 	return l.room(quota), cost > l.room(quota)
 }
 

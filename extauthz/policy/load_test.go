@@ -102,6 +102,7 @@ func TestEachMistakeIsOneFaultWithItsLineAndAFix(t *testing.T) {
 		{withLimit("") + "plans: {pro: {api.b: 9}}", `7: there is no limit "api.b"; did you mean "api.a"?`},
 		{withLimit("") + "plans: {pro: {api.a: {limit: 9, burst: 9}}}", "7: api.a is not a bucket"},
 		{api + "    limits: [" + strings.Repeat("{name: a, per: key, limit: 1, window: 1s},", 257) + "]", "3: there are 257 limits, and the most is 256"},
+		{api + "    match: {paths: [" + strings.Repeat("/a,", 10_001) + "]}\n  b: {match: {paths: [/b]}}", "5: there are 10001 methods, hosts, paths"},
 	} {
 		_, err := policy.Parse("cupo.yaml", []byte(c.config))
 		faults, _ := errors.AsType[yamlfile.Faults](err)
@@ -119,7 +120,8 @@ func TestWhatOnlyLooksLikeAMistakeIsAccepted(t *testing.T) {
 		api + "    match: {headers: {x-tier: gold}}\n  b: {match: {headers: {X-Tier: [silver, tin]}}}",
 		withLimit("match: {paths: [/search]}") + "    costs: [{match: {paths: [/export]}, cost: 99}]",
 		withLimit("") + "    costs: [{match: {paths: [/export/**]}, cost: 1}, {match: {paths: [/export/all]}, cost: 99}]",
-		withLimit("algorithm: bucket, burst: 50") + "    costs: [{cost: 50}]",
+		withLimit("match: {paths: [/search]}") + "    costs: [{match: {paths: [/search]}, cost: 1}, {cost: 99}]",
+		withLimit("algorithm: bucket, burst: 50") + "    costs: [{cost: 50}]\nplans: {slow: {api.a: 1}}",
 		withLimit("limit: unlimited") + "    costs: [{cost: 50}]\nplans: {closed: {api.a: 0}}",
 	} {
 		parse(t, config)

@@ -105,7 +105,10 @@ func (s *Set) badPath(req *wire.Request) Route {
 			}
 		}
 	}
-	return Route{Kind: BadPath, Policy: p, Shadow: p != nil && p.Shadow}
+	if p == nil {
+		return Route{Kind: BadPath}
+	}
+	return Route{Kind: BadPath, Policy: p, Shadow: p.Shadow, Secret: p.secret(req)}
 }
 
 // compare marks r if any of the readings would meet a limit on other terms.

@@ -135,6 +135,9 @@ func TestStripKeyRemovesEveryCopyOfTheKeyAndNothingElse(t *testing.T) {
 	d := newDesk(t, twoLimits+"    strip_key: true")
 	same(t, d.send("GET /", withKey, "authorization: Bearer users-own").Removed, []string{"x-cupo-verdict", "x-api-key"})
 	same(t, d.send("GET /", withKey, "authorization: Bearer secret").Removed, []string{"x-cupo-verdict", "x-api-key", "authorization"})
+
+	removed := newDesk(t, twoLimits+"    strip_key: true\n    shadow: true").send("GET /a/../b", withKey).Removed
+	same(t, removed[len(removed)-1], "x-api-key")
 }
 
 func TestAClientsOwnIdentityHeadersAreRemovedWhereCupoHasNone(t *testing.T) {
