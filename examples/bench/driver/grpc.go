@@ -56,7 +56,7 @@ func pace(ctx context.Context, plan *schedule, conns []*conn) {
 		total = min(total, plan.Count)
 	}
 	for n := 0; n < total && ctx.Err() == nil; n++ {
-		sleepUntil(plan.due(n))
+		SleepUntil(plan.due(n))
 		conns[n%len(conns)].offer(n)
 	}
 	for _, c := range conns {
@@ -64,9 +64,9 @@ func pace(ctx context.Context, plan *schedule, conns []*conn) {
 	}
 }
 
-// sleepUntil sleeps in the kernel. An idle Go runtime rounds time.Sleep up to a
+// SleepUntil sleeps in the kernel. An idle Go runtime rounds time.Sleep up to a
 // millisecond, which is more than the latencies being measured.
-func sleepUntil(moment time.Time) {
+func SleepUntil(moment time.Time) {
 	for wait := time.Until(moment); wait > 0; wait = time.Until(moment) {
 		timeout := unix.NsecToTimeval(int64(wait))
 		_, _ = unix.Select(0, nil, nil, nil, &timeout) // if interrupted, the loop sleeps on
