@@ -11,6 +11,7 @@ import (
 // cli lists the subcommands. Each has a file of its own, and a Run method.
 type cli struct {
 	Serve   serveCmd   `cmd:"" help:"Answer Envoy: check keys and enforce limits."`
+	Keys    keysCmd    `cmd:"" help:"Add, change and list API keys."`
 	Usage   usageCmd   `cmd:"" help:"Show what a key or an account has used."`
 	Top     topCmd     `cmd:"" help:"List the keys that send most to one replica."`
 	Reset   resetCmd   `cmd:"" help:"Give a key or an account its full quota again."`

@@ -70,9 +70,10 @@ func Files(path string) ([]string, error) {
 		}
 	}
 	if paths == nil {
-		return nil, yamlfile.Faults{{File: path, Problem: noFiles, Fix: "end each file's name in .yaml, .yml or .json"}}
+		return nil, yamlfile.Faults{{File: path, Problem: NoFiles, Fix: "end each file's name in .yaml, .yml or .json"}}
 	}
 	return paths, nil
 }
 
-const noFiles = "the directory has no keys file"
+// NoFiles is the Problem of a directory that holds nothing to load.
+const NoFiles = "the directory has no keys file"

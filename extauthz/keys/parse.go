@@ -14,10 +14,15 @@ import (
 // of a million keys costs no memory.
 const maxAlike = 1000
 
+const fixEmpty = `restore it, or write "keys: []" to have no keys`
+
 var generations atomic.Uint64
 
 // Parse makes one Set of the files. Its error is always [yamlfile.Faults].
-func Parse(files ...*yamlfile.File) (*Set, error) {
+func Parse(files ...*yamlfile.File) (*Set, error) { return Scan(files, func(yamlfile.Node) {}) }
+
+// Scan is Parse, showing visit each part of the files as it goes by.
+func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) {
 	b := builder{
 		set:       &Set{generation: generations.Add(1), accounts: map[string]account{}},
 		accountAt: map[string]yamlfile.Position{},
@@ -27,10 +32,14 @@ func Parse(files ...*yamlfile.File) (*Set, error) {
 	for _, file := range files {
 		for part, err := range file.Parts() {
 			if faults, ok := errors.AsType[yamlfile.Faults](err); ok {
+				if faults[0].Problem == yamlfile.Empty {
+					faults[0].Fix = fixEmpty
+				}
 				b.faults = append(b.faults, faults...)
 				break
 			}
 			b.addPart(part)
+			visit(part)
 		}
 	}
 	return b.finish()
@@ -51,7 +60,7 @@ func (b *builder) addPart(part yamlfile.Node) {
 	faults := part.Decode(&doc)
 	b.faults = append(b.faults, faults...)
 	if fields, _ := part.Fields(); len(fields) == 0 && faults == nil {
-		b.faults.Add(part.Position(), "the file is empty", "to have no keys, write keys: []")
+		b.faults.Add(part.Position(), yamlfile.Empty, fixEmpty)
 	}
 	keys := make([]Key, 0, len(doc.Keys))
 	for i := range doc.Keys {

@@ -2,6 +2,7 @@ package keys
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -65,13 +66,17 @@ func (Quota) JSONSchema() *jsonschema.Schema {
 	}}
 }
 
-// String is the quota as a file would have it.
-func (q Quota) String() string {
+// Value is the quota as a file would have it.
+func (q Quota) Value() yamlfile.Value {
+	number := func(n int64) yamlfile.Value { return yamlfile.Literal(strconv.FormatInt(n, 10)) }
 	switch {
 	case q.Unlimited:
-		return "unlimited"
+		return yamlfile.Text("unlimited")
 	case q.Burst > 0:
-		return fmt.Sprintf("{limit: %d, burst: %d}", q.Limit, q.Burst)
+		return yamlfile.Pairs{{Name: "limit", Value: number(q.Limit)}, {Name: "burst", Value: number(q.Burst)}}
 	}
-	return fmt.Sprint(q.Limit)
+	return number(q.Limit)
 }
+
+// String is Value as YAML.
+func (q Quota) String() string { return yamlfile.Inline(q.Value()) }

@@ -23,8 +23,20 @@ const MaxSize = 4 << 20
 
 // A File is the text of one YAML document.
 type File struct {
-	name string
-	text []byte // UTF-8, with no byte order mark
+	name   string
+	text   []byte // UTF-8, with no byte order mark
+	marked bool   // it was saved with one
+}
+
+// Name is what faults call the file: its path, if it was read from one.
+func (f *File) Name() string { return f.name }
+
+// Bytes is the file as UTF-8, with a byte order mark if it had one.
+func (f *File) Bytes() []byte {
+	if f.marked {
+		return append([]byte("\ufeff"), f.text...)
+	}
+	return f.text
 }
 
 // Load decodes the file at path into the struct that into points to. Its error
@@ -89,7 +101,7 @@ func TooLarge(path string, limit int64) Faults {
 // New is a file held in memory. Faults call it name.
 func New(name string, data []byte) *File {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders replace, and never fail
-	return &File{name: name, text: joinSurrogates(text)}
+	return &File{name: name, text: joinSurrogates(text), marked: len(text) != len(data)}
 }
 
 var surrogatePair = regexp.MustCompile(`\\\\|(?i)\\ud[89ab]..\\ud[c-f]..`)

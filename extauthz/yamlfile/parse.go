@@ -20,6 +20,9 @@ const (
 	freeValues = 100_000
 )
 
+// Empty is the Problem of a file that holds no value.
+const Empty = "the file is empty"
+
 // A part is a stretch of a file that is parsed at once. With its opener before
 // it and its closer after it, it is a document.
 type part struct {
@@ -27,6 +30,9 @@ type part struct {
 	start, end     int
 	firstLine      int
 	opener, closer string // an opener is one whole line
+
+	root    *yaml.Node // once parsed
+	anchors anchors
 }
 
 func (p *part) parse(known anchors) (Node, error) {
@@ -44,8 +50,9 @@ func (p *part) parse(known anchors) (Node, error) {
 		err := loader.Load(&document)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return Node{}, p.fault(0, "the file is empty", "restore its contents")
+			return Node{}, p.fault(0, Empty, "restore its contents")
 		case errors.Is(err, io.EOF):
+			p.root, p.anchors = root, known
 			return p.checked(root, freeValues+10*len(text))
 		case err != nil:
 			return Node{}, p.syntaxFault(err)

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 )
 
 const partSize = 64 << 10
@@ -32,16 +34,16 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 				yield(Node{}, err)
 				return
 			}
-			fields, _ := root.Fields() // decoding reports these faults
 			name := ""
-			for i, field := range fields {
-				if first, seen := sections[field.name]; seen && (i > 0 || p.opener == "") {
-					yield(Node{}, field.repeats(first))
+			for i := 0; root.raw.Kind == yaml.MappingNode && i < len(root.raw.Content); i += 2 {
+				field := root.raw.Content[i]
+				name = field.Value
+				if first, seen := sections[name]; !seen {
+					sections[name] = field.Line
+				} else if continued := i == 0 && p.opener != ""; !continued {
+					yield(Node{}, Node{raw: field, part: p, name: name, line: field.Line}.repeats(first))
 					return
-				} else if !seen {
-					sections[field.name] = field.line
 				}
-				name = field.name
 			}
 			if !yield(root, nil) || p.end == len(f.text) {
 				return
@@ -51,8 +53,15 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 	}
 }
 
+// lineBreaks are those that the parser counts.
+const lineBreaks = "\r\n\u0085\u2028\u2029"
+
 func countLines(text []byte) int {
-	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+	lines := -bytes.Count(text, []byte("\r\n"))
+	for _, r := range lineBreaks {
+		lines += bytes.Count(text, []byte(string(r)))
+	}
+	return lines
 }
 
 // A cutter follows just enough of YAML (indentation, brackets, quotes and

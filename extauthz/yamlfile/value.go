@@ -87,3 +87,31 @@ func doubleQuoted(text string) string {
 	}
 	return quoted.String()
 }
+
+// Value is a copy of the node, to write elsewhere.
+func (n Node) Value() Value {
+	switch n.Kind() {
+	case Null:
+		return Literal("null")
+	case String:
+		return Text(n.Text())
+	case List:
+		var values Values
+		for _, item := range n.Items() {
+			values = append(values, item.Value())
+		}
+		return values
+	case Mapping:
+		var pairs Pairs
+		fields, _ := n.Fields()
+		for _, field := range fields {
+			pairs = append(pairs, Pair{field.name, field.Value()})
+		}
+		return pairs
+	default:
+		return Literal(n.Text())
+	}
+}
+
+// Inline is a value as one line of YAML.
+func Inline(value Value) string { return value.inline(false) }

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/keys/edit"
+)
+
+type keysImportCmd struct {
+	CSV string `arg:"" optional:"" default:"-" env:"-" help:"The file to read, instead of stdin."`
+	keysFlag
+	Hashed bool `env:"-" help:"The second column is the secret's SHA-256, in hex."`
+}
+
+func (c *keysImportCmd) Run() error {
+	name, input := "stdin", os.Stdin
+	if c.CSV != "-" {
+		file, err := os.Open(c.CSV)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		name, input = c.CSV, file
+	}
+	all, err := edit.ReadCSV(name, input, c.Hashed)
+	added := 0
+	if err == nil {
+		added, err = edit.Add(c.Keys, all...)
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was imported:\n%w", err)
+	}
+	fmt.Fprintf(os.Stderr, "Keys imported: %d. Already there: %d.\n", added, len(all)-added)
+	return nil
+}

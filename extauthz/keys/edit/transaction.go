@@ -1,0 +1,126 @@
+// Package edit changes keys files for `cupo keys`. A change is all or nothing,
+// waits for any other, and touches only the text of the keys that it is about.
+package edit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+// A transaction is the keys files, locked and found valid.
+type transaction struct {
+	path     string // a file or a directory
+	home     string // the file that takes new keys
+	files    []*yamlfile.File
+	versions map[string]fs.FileInfo // of each file when it was read; nil if it is new
+	unlock   func()
+
+	before *keys.Set
+	entry  yamlfile.Node // of the id that was asked for
+	tail   yamlfile.Node // the part of home that ends its keys
+}
+
+// begin locks and reads the files. With create, there need not be any yet.
+func begin(path, id string, create bool) (*transaction, error) {
+	t := &transaction{path: path, versions: map[string]fs.FileInfo{}}
+	var err error
+	if t.unlock, err = lock(path); err != nil {
+		return nil, err
+	}
+	if err = t.read(create); err == nil {
+		t.before, err = keys.Scan(t.files, func(part yamlfile.Node) { t.notice(part, id) })
+	}
+	if err != nil {
+		t.unlock()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *transaction) read(create bool) error {
+	paths, err := keys.Files(t.path)
+	if t.home = filepath.Join(t.path, "keys.yaml"); len(paths) == 1 {
+		t.home = paths[0]
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a regular file, so it can't be edited", path)
+		} else if err == nil {
+			t.versions[path] = info
+		}
+	}
+	fault, _ := errors.AsType[yamlfile.Faults](err)
+	_, statErr := os.Stat(t.path)
+	if nothingYet := errors.Is(statErr, fs.ErrNotExist) || fault != nil && fault[0].Problem == keys.NoFiles; !nothingYet || !create {
+		if t.files, err = keys.Read(t.path); err != nil {
+			return err
+		}
+	}
+	if t.versions[t.home] == nil {
+		t.files = append(t.files, yamlfile.New(t.home, []byte(keys.Preamble)))
+	}
+	return nil
+}
+
+func (t *transaction) notice(part yamlfile.Node, id string) {
+	list := part.Field("keys")
+	if part.Position().File == t.home && (len(list.Items()) > 0 || t.tail.Field("keys").Name() == "") {
+		t.tail = part
+	}
+	if id == "" || t.entry.Kind() != yamlfile.Null {
+		return
+	}
+	for _, entry := range list.Items() {
+		if strings.TrimSpace(entry.Field("id").Text()) == id {
+			t.entry = entry
+		}
+	}
+}
+
+// add is a draft with new entries after the last.
+func (t *transaction) add(entries ...yamlfile.Pairs) *yamlfile.Draft {
+	draft := t.tail.Edit()
+	draft.Append("keys", entries)
+	return draft
+}
+
+// commit saves the draft, once it has been loaded as a server would load it and
+// found to do what was meant, and nothing to any key but id.
+func (t *transaction) commit(draft *yamlfile.Draft, id string, meant func(after *keys.Set) bool) error {
+	edited, err := draft.File()
+	if err != nil {
+		return err
+	}
+	files, size := slices.Clone(t.files), 0
+	for i, file := range files {
+		if file.Name() == edited.Name() {
+			files[i] = edited
+		}
+		size += len(files[i].Bytes())
+	}
+	if size > keys.MaxSize {
+		return yamlfile.TooLarge(t.path, keys.MaxSize)
+	}
+	after, err := keys.Parse(files...)
+	if err != nil {
+		return fmt.Errorf("%s was left alone, as the edit would have broken it; edit it by hand:\n%w", edited.Name(), err)
+	}
+	for key := range t.before.All() {
+		if key.ID != id && !reflect.DeepEqual(key, after.ByID(key.ID)) {
+			return fmt.Errorf("%s was left alone, as the edit would also change key %q through a YAML anchor; edit it by hand", edited.Name(), key.ID)
+		}
+	}
+	if !meant(after) {
+		return fmt.Errorf("%s was left alone, as its layout is not one that cupo can edit; edit it by hand", edited.Name())
+	}
+	return save(edited.Name(), edited.Bytes(), t.versions[edited.Name()])
+}
