@@ -4,7 +4,7 @@ import { html, number, show } from "./dom.js";
 const refreshMillis = 2000;
 
 const row = (...cells) => html("tr", {}, ...cells);
-const cell = (style, ...children) => html("td", { class: style }, ...children);
+const cell = (style, ...children) => html("td", { class: style }, ...children.flatMap((child) => [child, " "]));
 const id = (text) => html("span", { class: "id", title: text }, text);
 const tag = (style, text) => html("span", { class: `tag ${style}` }, text);
 const faint = (text) => html("span", { class: "faint" }, text);
@@ -25,7 +25,7 @@ function quotaCells(quota) {
     cell("gauge", html("div", {
       class: "bar", role: "meter", "aria-label": "Quota used", "aria-valuenow": quota.used, "aria-valuemax": quota.limit,
     }, used)),
-    cell("", `${number(quota.used)} of ${number(quota.limit)} `, faint(`${quota.policy}.${quota.name}`)),
+    cell("", `${number(quota.used)} of ${number(quota.limit)}`, faint(`${quota.policy}.${quota.name}`)),
   ];
 }
 
@@ -47,9 +47,9 @@ function policyRows(policy) {
   return policy.limits.map((limit, i) => row(
     i === 0 ? name : cell("continued"),
     cell("", id(limit.name), limit.shadow && tag("shadowed", "shadow")),
-    cell("number", limit.limit === null ? "unlimited" : number(limit.limit), faint(` / ${limit.window}`)),
+    cell("number", limit.limit === null ? "unlimited" : number(limit.limit), faint(`/ ${limit.window}`)),
     cell("", limit.per.join(", ")),
-    cell("faint", limit.algorithm, limit.burst > 0 && ` of ${number(limit.burst)}`)));
+    cell("faint", limit.algorithm, limit.burst > 0 && `of ${number(limit.burst)}`)));
 }
 
 function showStatus({ replica, version, started, now, traffic, step_seconds, policies, nodes, files }) {
