@@ -1,0 +1,189 @@
+package monitoring
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/stack"
+)
+
+// awaitSpread waits out the time in which a reset or a block is promised to
+// reach every replica. Polling would pass however late it came.
+func awaitSpread() { time.Sleep(2 * time.Second) }
+
+func TestUsageShowsTheSharedCountAndSpendsNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	s.expect("cron", statuses{200: 4})
+	s.expect("web", statuses{200: 3})
+	for i := range 8 {
+		if got := s.used(i%2, "cron"); !maps.Equal(got, map[string]int{"key": 4, "account": 7}) {
+			t.Fatalf("replica %d says that the key used %v", i%2, got)
+		}
+	}
+	if got := s.used(1, "--account", "acme"); !maps.Equal(got, map[string]int{"account": 7}) {
+		t.Errorf("the account used %v", got)
+	}
+	s.expect("cron", statuses{200: 6, 429: 4})
+}
+
+func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	s.expect("web", statuses{200: 4})
+	s.expect("cron", statuses{200: 10, 429: 30})
+	for replica := range s.Replicas {
+		lines := strings.Split(s.command(replica, "top"), "\n")
+		wantText(t, lines[0], "one replica")
+		wantText(t, strings.Join(strings.Fields(lines[2]), " "), "cron acme 20 15 10/10 api.key")
+	}
+}
+
+func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	for _, id := range []string{"cron", "web", "remote"} {
+		s.expect(id, statuses{200: 10, 429: 4})
+	}
+
+	s.command(0, "reset", "cron")
+	s.command(1, "reset", "remote")
+	awaitSpread()
+	s.expect("cron", statuses{200: 10, 429: 4})
+	s.expect("remote", statuses{200: 10, 429: 4})
+	s.expect("web", statuses{429: 4})
+	if got := s.used(1, "cron")["account"]; got != 30 {
+		t.Errorf("after a key's reset its account has used %d, want 30", got)
+	}
+
+	s.command(1, "reset", "--account", "acme")
+	s.command(0, "reset", "--account", "far")
+	wantText(t, s.command(0, "block", "cron"), "Blocked key cron", "stopgap", "keys file")
+	wantText(t, s.command(1, "block", "remote", "--for", "1h"), "Blocked key remote")
+	awaitSpread()
+	s.expect("cron", statuses{401: 4})
+	s.expect("remote", statuses{401: 4})
+	s.expect("web", statuses{200: 10, 429: 4})
+
+	s.command(1, "unblock", "cron")
+	s.command(0, "unblock", "remote")
+	awaitSpread()
+	s.expect("cron", statuses{200: 10, 429: 4})
+	s.expect("remote", statuses{200: 10, 429: 4})
+}
+
+func TestALookedUpKeyCanBeStoppedFromAReplicaThatNeverSawIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, keyOf("web", "acme"))
+	s.expect("remote", statuses{200: 1})
+	stranger := int(s.decided()[0])
+
+	if _, err := s.Replicas[stranger].Command(t.Context(), "usage", "remote"); err == nil {
+		t.Error("usage gave figures for a key whose account it can't know")
+	}
+	if got := s.used(stranger, "remote", "--account", "far"); got["key"] != 1 {
+		t.Errorf("told the account, usage gives %v", got)
+	}
+	wantText(t, s.command(stranger, "reset", "remote"), "UNCONFIRMED")
+	wantText(t, s.command(stranger, "block", "remote"), "UNCONFIRMED")
+	awaitSpread()
+	s.expect("remote", statuses{401: 4})
+	s.command(stranger, "unblock", "remote")
+	awaitSpread()
+	s.expect("remote", statuses{200: 10, 429: 4})
+}
+
+func flush(s site) {
+	conn, err := net.Dial("tcp", s.Memcached[0].Addr)
+	must(s.t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "flush_all\r\n")
+	_, err = fmt.Fscanf(conn, "OK")
+	must(s.t, err)
+}
+
+func restart(s site) { must(s.t, s.Memcached[0].Restart()) }
+
+func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
+	t.Parallel()
+	for name, lose := range map[string]func(site){"flush": flush, "restart": restart} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, 2, keyOf("leaked", "acme"), keyOf("forgiven", "acme"), keyOf("cleared", "acme"))
+			// Both replicas now hold a backup that says "spent".
+			s.expect("forgiven", statuses{200: 10, 429: 4})
+			s.expect("remote", statuses{200: 4})
+			s.command(0, "reset", "forgiven")
+			for _, id := range []string{"leaked", "remote", "cleared"} {
+				s.command(0, "block", id)
+			}
+			s.command(1, "unblock", "cleared")
+			awaitSpread()
+
+			lose(s)
+			s.expect("leaked", statuses{401: 4})
+			awaitSpread()
+			s.awaitMetric("cupo_memcached_up", 1)
+			s.expect("forgiven", statuses{200: 10, 429: 4})
+
+			// New processes know only what the old ones put back.
+			awaitSpread()
+			for _, replica := range s.Replicas {
+				replica.Kill()
+			}
+			must(t, s.AwaitHealthy(0))
+			for _, replica := range s.Replicas {
+				must(t, replica.Start())
+			}
+			must(t, s.AwaitHealthy(2))
+			s.expect("leaked", statuses{401: 4})
+			s.expect("remote", statuses{401: 4})
+			s.expect("cleared", statuses{200: 4})
+			s.expect("forgiven", statuses{429: 4})
+		})
+	}
+}
+
+func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, keyOf("leaked", "acme"))
+	s.expect("leaked", statuses{200: 1})
+	served := int(s.decided()[1])
+	s.Memcached[0].Kill()
+	wantText(t, s.command(served, "usage", "leaked", "--json"), `"used":1`, "memcached is unreachable")
+	wantText(t, s.command(served, "top"), "1/10 api.key")
+
+	_, err := s.Replicas[0].Command(t.Context(), "block", "leaked")
+	wantText(t, fmt.Sprint(err), "exit status 1", "only on this replica")
+	s.expect("leaked", statuses{200: 2, 401: 2})
+
+	must(t, s.Memcached[0].Start())
+	s.awaitMetric("cupo_memcached_up", 1)
+	awaitSpread()
+	s.expect("leaked", statuses{401: 4})
+}
+
+func TestAMistypedIDOrAMissingTokenExits1(t *testing.T) {
+	t.Parallel()
+	s := site{t: t, Stack: stack.For(t, stack.Options{Keys: stack.KeysYAML(keyOf("cron", "acme"))})}
+	for _, args := range [][]string{
+		{"usage", "crom"}, {"usage", "--account", "crom"}, {"reset", "crom"}, {"reset", "--account", "crom"}, {"block", "crom"}, {"unblock", "crom"},
+	} {
+		out, err := s.Replicas[0].Command(t.Context(), args...)
+		wantText(t, fmt.Sprint(err), "exit status 1", `"crom"`)
+		if out != "" {
+			t.Errorf("cupo %v prints %q", args, out)
+		}
+	}
+	_, err := s.Cupo(t.Context(), "", "block", "cron", "--admin", s.Replicas[0].Admin)
+	wantText(t, fmt.Sprint(err), "exit status 1", "--admin-token-file")
+	s.expect("cron", statuses{200: 1})
+
+	out, err := s.Cupo(t.Context(), "", "usage", "cron", "--admin", s.Replicas[0].Admin)
+	must(t, err)
+	wantText(t, strings.Join(strings.Fields(out), " "), "key cron, account acme", "tiered key 300 1 299", "calendar key 60 0 60")
+}

@@ -1,0 +1,166 @@
+package monitoring
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/cupo-ratelimit/cupo/examples/stack"
+)
+
+// The windows are long, so that none turns during a test.
+const config = `
+default: api
+policies:
+  api:
+    algorithm: first-request
+    limits:
+      - {name: key, per: key, limit: 10, window: 1h}
+      - {name: account, per: account, limit: 100, window: 1h}
+  guests:
+    auth: none
+    match: {paths: [/guests]}
+    limits: [{name: user, per: "header:x-user", limit: 1, window: 1h, algorithm: sliding}]
+lookup: {url: %q, ttl: 1h, timeout: 5s}
+`
+
+func secretOf(id string) string { return "secret-of-" + stack.Hash(id) }
+
+func keyOf(id, account string) stack.Key {
+	return stack.Key{ID: id, Account: account, Secret: secretOf(id)}
+}
+
+// A site is a stack whose keys are in the file, but for "remote", which is looked up.
+type site struct {
+	*stack.Stack
+	t *testing.T
+}
+
+func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
+	t.Helper()
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked, _ := io.ReadAll(r.Body); !strings.Contains(string(asked), stack.Hash(secretOf("remote"))) {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"id": "remote", "account": "far"}`)
+	}))
+	t.Cleanup(backend.Close)
+	return site{t: t, Stack: stack.For(t, stack.Options{
+		Config: fmt.Sprintf(config, backend.URL), Keys: stack.KeysYAML(keys...), Replicas: replicas,
+		Flags: []string{"--memcached-timeout", "5s"}, // a crowded machine is no outage
+	})}
+}
+
+// statuses counts replies by their status.
+type statuses map[int]int
+
+func (s site) get(path, header, value string) int {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL()+path, nil)
+	must(s.t, err)
+	request.Header.Set(header, value)
+	reply, err := http.DefaultClient.Do(request)
+	must(s.t, err)
+	defer reply.Body.Close()
+	_, err = io.Copy(io.Discard, reply.Body)
+	must(s.t, err)
+	return reply.StatusCode
+}
+
+// expect sends as many requests as want counts. If there are several, it checks
+// that Envoy asked every replica.
+func (s site) expect(id string, want statuses) {
+	s.t.Helper()
+	before, got, sent := s.decided(), statuses{}, 0
+	for _, count := range want {
+		for range count {
+			got[s.get("/orders", "X-API-Key", secretOf(id))]++
+			sent++
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		s.t.Fatalf("statuses of key %s (-want +got):\n%s", id, diff)
+	}
+	for i, after := range s.decided() {
+		if sent > 1 && after == before[i] {
+			s.t.Fatalf("replica %d decided none of %d requests", i, sent)
+		}
+	}
+}
+
+func (s site) decided() (counts []float64) {
+	for _, replica := range s.Replicas {
+		count, err := replica.Metric("cupo_decisions_total")
+		must(s.t, err)
+		counts = append(counts, count)
+	}
+	return counts
+}
+
+func (s site) command(replica int, args ...string) string {
+	s.t.Helper()
+	out, err := s.Replicas[replica].Command(s.t.Context(), args...)
+	must(s.t, err)
+	return out
+}
+
+// used is what cupo usage says of each limit.
+func (s site) used(replica int, target ...string) map[string]int {
+	s.t.Helper()
+	var usage struct {
+		Limits []struct {
+			Name string
+			Used int
+		}
+	}
+	must(s.t, json.Unmarshal([]byte(s.command(replica, append([]string{"usage", "--json"}, target...)...)), &usage))
+	used := map[string]int{}
+	for _, limit := range usage.Limits {
+		used[limit.Name] = limit.Used
+	}
+	return used
+}
+
+func (s site) awaitMetric(name string, want float64, labels ...string) {
+	s.t.Helper()
+	for _, replica := range s.Replicas {
+		eventually(s.t, fmt.Sprint(name, labels, " is ", want), func() bool {
+			got, err := replica.Metric(name, labels...)
+			return err == nil && got == want
+		})
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it never came true that", what)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
