@@ -59,9 +59,10 @@ type schedule struct {
 	claimed atomic.Int64
 }
 
-// claim gives a closed loop its next request, while there is one.
+// claim gives a closed loop its next request, while there is one. However short
+// the load, there is a first.
 func (s *schedule) claim(now time.Time) (n int, ok bool) {
-	if now.Sub(s.start) >= s.Duration {
+	if now.Sub(s.start) >= s.Duration && s.claimed.Load() > 0 {
 		return 0, false
 	}
 	n = int(s.claimed.Add(1)) - 1

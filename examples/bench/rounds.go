@@ -1,0 +1,217 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A suite is cases that are run together, round after round.
+type suite struct {
+	name   string
+	rounds int
+	cases  []workload
+	roles  []role
+}
+
+var (
+	everyRole = []role{roleCupo, rolePeer, roleFloor, roleNoFilter}
+	suites    = []suite{
+		{"core", 5, coreCases, []role{roleCupo, rolePeer, roleFloor}},
+		// After core, whose spread gives it its rate.
+		{"core", 5, []workload{latencyCase}, []role{roleCupo, rolePeer, roleFloor}},
+		{"e2e", 15, []workload{envoyCase}, everyRole},
+		{"instructions", 1, []workload{instructionsCase}, everyRole},
+		{"wide", 3, slices.Concat(wideCases, fileCases), []role{roleCupo}},
+	}
+)
+
+// A bench is one run.
+type bench struct {
+	settings
+	dir         string // for files that end with the run
+	progress    io.Writer
+	contestants []contestant
+	suites      []suite
+	results     results
+}
+
+// prepare chooses what to run, and builds it.
+func (b *bench) prepare(ctx context.Context) error {
+	floor := filepath.Join(b.dir, "floor")
+	all := []contestant{cupo}
+	if b.Ratelimit != "" {
+		binary, err := exec.LookPath(b.Ratelimit)
+		if err != nil {
+			return fmt.Errorf("--ratelimit: %w", err)
+		}
+		all = append(all, peers(binary)...)
+	}
+	all = append(all, floorFrom(floor), noFilter)
+	if err := b.chooseContestants(all); err != nil {
+		return err
+	}
+	if err := b.chooseCases(); err != nil {
+		return err
+	}
+	fmt.Fprintln(b.progress, "building cupo and the floor")
+	return build(ctx, floor)
+}
+
+func (b *bench) chooseContestants(all []contestant) error {
+	var names []string
+	for _, c := range all {
+		names = append(names, c.name)
+		if slices.Contains(b.Contestants, c.name) {
+			c.only = nil
+		} else if len(b.Contestants) > 0 {
+			continue
+		}
+		b.contestants = append(b.contestants, c)
+	}
+	if err := allAmong("contestant", b.Contestants, names); err != nil {
+		return fmt.Errorf("%w (--ratelimit enters the peer's)", err)
+	}
+	return nil
+}
+
+func (b *bench) chooseCases() error {
+	wanted := slices.Clone(b.Cases)
+	if b.Instructions {
+		wanted = append(wanted, instructionsCase.name)
+	}
+	// A case brings in the one that it is measured against.
+	if slices.Contains(wanted, latencyCase.name) && b.Rate == 0 && b.hasPeer() {
+		wanted = append(wanted, "spread")
+	}
+	if slices.ContainsFunc(wanted, func(name string) bool { return isAmong(name, wideCases) }) {
+		wanted = append(wanted, baseline)
+	}
+
+	var names []string
+	for _, s := range suites {
+		whole := len(b.Cases) == 0 && slices.Contains(b.Suites, s.name)
+		chosen := suite{name: s.name, rounds: s.rounds, roles: s.roles}
+		if s.rounds > 1 { // a count needs no second round
+			chosen.rounds = cmp.Or(b.Rounds, s.rounds)
+		}
+		for _, w := range s.cases {
+			names = append(names, w.name)
+			if whole || slices.Contains(wanted, w.name) {
+				chosen.cases = append(chosen.cases, w.resolved(b.Keys))
+			}
+		}
+		b.suites = append(b.suites, chosen)
+	}
+	if err := allAmong("case", wanted, names); err != nil {
+		return err
+	}
+	if len(b.schedule()) == 0 {
+		return fmt.Errorf("none of %s runs in the cases chosen", strings.Join(b.Contestants, ", "))
+	}
+	return nil
+}
+
+func allAmong(kind string, names, known []string) error {
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("there is no %s %q; choose from %s", kind, name, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+func (b *bench) hasPeer() bool {
+	return slices.ContainsFunc(b.contestants, func(c contestant) bool { return c.role == rolePeer })
+}
+
+// A slot is a turn's place in the run.
+type slot struct {
+	round      int
+	workload   workload
+	contestant contestant
+}
+
+// schedule has contestants take turns within each round, and another go first in
+// the next, so that a machine whose speed drifts favours none of them.
+func (b *bench) schedule() (slots []slot) {
+	for _, s := range b.suites {
+		for round := range s.rounds {
+			for _, w := range s.cases {
+				field := slices.DeleteFunc(slices.Clone(b.contestants), func(c contestant) bool {
+					return !slices.Contains(s.roles, c.role) || c.only != nil && !c.only(w)
+				})
+				for i := range field {
+					slots = append(slots, slot{round + 1, w, field[(i+round)%len(field)]})
+				}
+			}
+		}
+	}
+	return slots
+}
+
+// runAll carries on past a fault, which spoils only its own row.
+func (b *bench) runAll(ctx context.Context) {
+	slots := b.schedule()
+	for i, s := range slots {
+		fmt.Fprintf(b.progress, "[%d/%d, %v] round %d, %s, %s: ", i+1, len(slots),
+			time.Since(b.results.Started).Round(time.Second), s.round, s.workload.name, s.contestant.name)
+		figures, err := b.runSlot(ctx, s)
+		if ctx.Err() != nil {
+			fmt.Fprintln(b.progress, "interrupted")
+			return
+		}
+		if err != nil || figures != nil {
+			b.results.record(s.workload.name, s.contestant.name, s.contestant.role, figures, err)
+		}
+		fmt.Fprintln(b.progress, summary(figures, err))
+	}
+}
+
+func (b *bench) runSlot(ctx context.Context, s slot) (sample, error) {
+	switch w := s.workload; {
+	case isAmong(w.name, fileCases):
+		return nil, b.timeFiles(ctx, w) // records a row for each command
+	case w.name == instructionsCase.name:
+		return b.countInstructions(ctx, s.contestant, newTraffic(w))
+	case w.paced:
+		rate, err := b.pacedRate()
+		if err != nil {
+			return nil, err
+		}
+		b.results.PacedRate = rate
+		return b.timeTurn(ctx, s.contestant, newTraffic(w), rate)
+	default:
+		return b.timeTurn(ctx, s.contestant, newTraffic(w), 0)
+	}
+}
+
+func (b *bench) pacedRate() (float64, error) {
+	if b.Rate > 0 || !b.hasPeer() {
+		return cmp.Or(b.Rate, 10_000), nil
+	}
+	top := b.results.best("spread", rolePeer, perSecond)
+	if top == nil {
+		return 0, fmt.Errorf("the peer's top rate is unknown, as it had a fault in spread; give --rate")
+	}
+	return top.Median[perSecond] / 2, nil
+}
+
+func summary(s sample, fault error) string {
+	if fault != nil {
+		return "FAULT: " + fault.Error()
+	}
+	var parts []string
+	for _, m := range []metric{perSecond, p99, cpu, instructions} {
+		if value, ok := s[m]; ok {
+			parts = append(parts, m.format(value)+" "+looks[m].title)
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "done")
+}
