@@ -22,7 +22,7 @@ func (s *Service) Decide(ctx context.Context, now time.Time, request *wire.Reque
 	verdict, err := s.judge(ctx, now, request, c)
 	decision := c.Write(response, request, verdict)
 	if err != nil {
-		decision.Cause = causeOf(ctx, err)
+		decision.Cause = causeOf(err)
 		s.logFault(request, &decision, err)
 	}
 	c.Reset()
@@ -57,7 +57,7 @@ func (s *Service) judge(ctx context.Context, now time.Time, request *wire.Reques
 		case errors.Is(err, keys.ErrUnknown):
 			return reply.Unauthorized, nil
 		case err != nil:
-			return reply.Unavailable, err
+			return reply.Unavailable, errLookup
 		case marks.Blocked(c.Key.KeySubject, now):
 			return reply.Unauthorized, nil
 		case !p.Admits(c.Key):

@@ -252,7 +252,9 @@ func TestLookedUpKeysOutlastAReloadThatKeepsTheBackend(t *testing.T) {
 		fmt.Fprint(w, `{"id":"remote"}`)
 	}))
 	defer backend.Close()
-	lookup := func(path string) string { return fmt.Sprintf("lookup: {url: %q, ttl: 1h, timeout: 5s}", backend.URL+path) }
+	lookup := func(path string) string {
+		return fmt.Sprintf("lookup: {url: %q, ttl: 1h, timeout: 5s}", backend.URL+path)
+	}
 
 	f := start(t, nil, policies+lookup("/keys"), someKeys)
 	f.expect("api", "remote", "200 left=1 allowed")
@@ -262,6 +264,8 @@ func TestLookedUpKeysOutlastAReloadThatKeepsTheBackend(t *testing.T) {
 	f.configure(strings.Replace(policies, "limit: 2", "limit: 10", 1) + lookup("/keys"))
 	f.setKeys(someKeys)
 	f.expect("api", "remote", "200 left=8 allowed")
+	f.configure(policies + strings.Replace(lookup("/keys"), "ttl: 1h", "ttl: 2h", 1))
+	f.expect("lenient", "remote", "200 left=1 allowed")
 	f.configure(policies + lookup("/another"))
 	f.expect("api", "remote", "503 lookup")
 	f.configure(policies)

@@ -10,10 +10,13 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
 
-var errNoPolicy = errors.New("no policy applies")
+var (
+	errNoPolicy = errors.New("no policy applies")
+	errLookup   = errors.New("the key could not be checked")
+)
 
 // causeOf sorts the errors of [Service.judge].
-func causeOf(ctx context.Context, err error) observe.Cause {
+func causeOf(err error) observe.Cause {
 	switch {
 	case errors.Is(err, errNoPolicy):
 		return observe.NoPolicy
@@ -21,10 +24,12 @@ func causeOf(ctx context.Context, err error) observe.Cause {
 		return observe.Store
 	case errors.Is(err, counters.ErrContended):
 		return observe.Contended
-	case ctx.Err() != nil:
+	case errors.Is(err, errLookup):
+		return observe.Lookup
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return observe.Expired
 	}
-	return observe.Lookup
+	return observe.Internal
 }
 
 // logFault logs nothing that a client wrote: even a path may hold a key. It

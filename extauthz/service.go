@@ -53,10 +53,10 @@ func (s *Service) SetKeys(set *keys.Set) {
 }
 
 // SetPolicies puts a configuration in force. Keys that were looked up are
-// remembered unless the lookup's settings have changed.
+// remembered unless the lookup's url or send has changed.
 func (s *Service) SetPolicies(set *policy.Set) {
 	s.change(func(f *files) {
-		if f.lookup == nil || set.Lookup == nil || *set.Lookup != *f.policies.Lookup {
+		if f.lookup == nil || set.Lookup == nil || !f.lookup.Reconfigure(*set.Lookup) {
 			s.replaceLookup(f, set.Lookup)
 		}
 		f.policies = set

@@ -27,9 +27,17 @@ var calls = sync.Pool{New: func() any { return new(call) }}
 func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	arrived := time.Now()
 	c := calls.Get().(*call)
-	decision, err := s.answer(stream, c, arrived)
+	var decision observe.Decision
+	var err error
+	if s.queue.join(arrived) {
+		decision, err = s.answer(stream, c)
+		decision.Took = time.Since(arrived)
+		s.queue.leave(decision.Took, decision.Cause == observe.Expired)
+	} else {
+		s.log.Warn("overloaded: shedding requests")
+		decision = c.fail(reply.Unavailable, observe.Overloaded)
+	}
 
-	decision.Took = time.Since(arrived)
 	if s.observer != nil {
 		s.observer.Decided(decision)
 	}
@@ -44,16 +52,8 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 }
 
 // answer fills in c.response, unless the call has failed already.
-func (s *Server) answer(stream grpc.ServerStream, c *call, arrived time.Time) (observe.Decision, error) {
-	if !s.queue.join(arrived) {
-		s.log.Warn("overloaded: shedding requests")
-		return c.fail(reply.Unavailable, observe.Overloaded), nil
-	}
-	defer s.queue.leave()
-
+func (s *Server) answer(stream grpc.ServerStream, c *call) (observe.Decision, error) {
 	err := stream.RecvMsg(&c.request)
-	waited := time.Since(arrived)
-	s.queue.waited(waited)
 	switch code := status.Code(err); {
 	case code == codes.Canceled, code == codes.DeadlineExceeded, err == nil && stream.Context().Err() != nil:
 		return c.fail(reply.Unavailable, observe.Expired), err
@@ -61,17 +61,17 @@ func (s *Server) answer(stream grpc.ServerStream, c *call, arrived time.Time) (o
 		s.log.Warn("a call could not be read", "error", err)
 		return observe.Decision{Outcome: observe.Invalid}, err
 	}
-	return s.decideSafely(stream.Context(), arrived.Add(waited), c), nil
+	return s.decideSafely(stream.Context(), c), nil
 }
 
-func (s *Server) decideSafely(ctx context.Context, now time.Time, c *call) (decision observe.Decision) {
+func (s *Server) decideSafely(ctx context.Context, c *call) (decision observe.Decision) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.log.Error("panic while deciding a request", "panic", fault, "stack", string(debug.Stack()))
 			decision = c.fail(reply.Failed, observe.Internal)
 		}
 	}()
-	return s.decide(ctx, now, &c.request, &c.response)
+	return s.decide(ctx, time.Now(), &c.request, &c.response)
 }
 
 func (c *call) fail(verdict reply.Verdict, cause observe.Cause) observe.Decision {

@@ -121,7 +121,7 @@ func TestBehindEnvoyABurstIsServedAndOverloadIsShed(t *testing.T) {
 	burst("at first")
 
 	var sent, shed atomic.Int64
-	crowd(t, e, 1500, func(status int) bool {
+	crowd(t, e, 4000, func(status int) bool {
 		if status == http.StatusServiceUnavailable {
 			shed.Add(1)
 		}

@@ -5,20 +5,21 @@ import (
 	"time"
 )
 
-// A queue decides which requests to shed.
+// A queue decides which requests to shed, from how many are in progress and how
+// long they take.
 //
-// When the CPU is the limit, a handler runs from start to end in microseconds,
-// and the backlog stands unseen in socket buffers, where no deadline has begun
-// to run. So the server keeps its HTTP/2 window small. A call's headers are not
-// flow-controlled and arrive at once, while its message waits its turn in Envoy:
-// the time that a handler waits for its message is the time spent in the queue.
+// Left to itself, the backlog of a server that is short of CPU stands unseen in
+// socket buffers, where no deadline has begun to run. So the server keeps its
+// HTTP/2 window small. A call's headers are not flow-controlled, and Envoy sends
+// them at once: the handler starts, and is counted while it waits for its message.
 //
-// A long wait alone is a burst, which is served. It is overload once more
-// requests have waited long than a burst holds, with no let-up between them.
+// Late answers alone are a burst, which is served however slowly. They are
+// overload once more requests than a burst holds are in progress or, on a server
+// too slow to gather that many within Envoy's timeout, have expired.
 type queue struct {
 	length  atomic.Int64 // requests begun and not yet answered
-	lagging atomic.Bool  // the last request to get its turn was late
-	late    atomic.Int64 // late requests, less prompt ones, since the queue was last short
+	lagging atomic.Bool  // the last answer was late
+	expired atomic.Int64 // expired requests, less prompt ones, since the queue was last short
 	// overloadedUntil, in nanoseconds since epoch, spares lasting overload from
 	// being proved again each time that shedding has emptied the queue.
 	overloadedUntil atomic.Int64
@@ -39,42 +40,41 @@ const (
 var epoch = time.Now()
 
 // join reports whether a request that arrives now is to be served. If so, call
-// waited when its turn comes, and leave when it is answered.
+// leave when it ends.
 func (q *queue) join(now time.Time) bool {
 	length := q.length.Add(1)
 	if length <= shortQueue {
-		if q.late.Load() != 0 {
-			q.late.Store(0)
+		if q.expired.Load() != 0 {
+			q.expired.Store(0)
 		}
 		return true
 	}
-	if length > longestQueue || q.lagging.Load() && q.overloaded(now.Sub(epoch)) {
-		q.leave()
+	if length > longestQueue || q.lagging.Load() && q.overloaded(length, now.Sub(epoch)) {
+		q.length.Add(-1)
 		return false
 	}
 	return true
 }
 
-func (q *queue) overloaded(now time.Duration) bool {
-	if q.late.Load() <= largestBurst && int64(now) >= q.overloadedUntil.Load() {
+func (q *queue) overloaded(length int64, now time.Duration) bool {
+	if max(length, q.expired.Load()) <= largestBurst && int64(now) >= q.overloadedUntil.Load() {
 		return false
 	}
 	q.overloadedUntil.Store(int64(now + overloadMemory))
 	return true
 }
 
-// waited writes nothing while all is well, so that cores do not contend for it.
-func (q *queue) waited(wait time.Duration) {
-	late := wait > lateAfter
+// leave writes only the length while all is well, so that cores contend for no more.
+func (q *queue) leave(took time.Duration, expired bool) {
+	q.length.Add(-1)
+	late := took > lateAfter
 	if q.lagging.Load() != late {
 		q.lagging.Store(late)
 	}
-	switch count := q.late.Load(); {
-	case late && count < 2*largestBurst:
-		q.late.Add(1)
+	switch count := q.expired.Load(); {
+	case late && expired && count < 2*largestBurst:
+		q.expired.Add(1)
 	case !late && count > 0:
-		q.late.Add(-1)
+		q.expired.Add(-1)
 	}
 }
-
-func (q *queue) leave() { q.length.Add(-1) }

@@ -9,6 +9,7 @@ import (
 type model struct {
 	queue    queue
 	capacity int
+	timeout  time.Duration // Envoy's; 0 is none
 	now      time.Time
 	waiting  []time.Time
 
@@ -27,10 +28,13 @@ func (m *model) run(span time.Duration, arrivals int) {
 				m.shed++
 			}
 		}
+		for m.timeout > 0 && len(m.waiting) > 0 && m.now.Sub(m.waiting[0]) >= m.timeout {
+			m.queue.leave(m.timeout, true)
+			m.waiting = m.waiting[1:]
+		}
 		for range min(m.capacity, len(m.waiting)) {
 			wait := m.now.Sub(m.waiting[0])
-			m.queue.waited(wait)
-			m.queue.leave()
+			m.queue.leave(wait, false)
 			m.waiting, m.served, m.longestWait = m.waiting[1:], m.served+1, max(m.longestWait, wait)
 		}
 	}
@@ -47,6 +51,14 @@ func TestBurstsAreNeverShedHoweverSlowTheServer(t *testing.T) {
 	}
 }
 
+func TestTwoThousandCallersWhoWaitForEachAnswerAreNeverShed(t *testing.T) {
+	m := model{capacity: 1, now: epoch}
+	m.run(time.Millisecond, 2000)
+	if m.run(time.Minute, 1); m.shed != 0 {
+		t.Errorf("%d were shed", m.shed)
+	}
+}
+
 func TestALongQueueThatMovesQuicklyIsNotShed(t *testing.T) {
 	m := model{capacity: 100, now: epoch}
 	m.run(time.Millisecond, 4000)
@@ -58,7 +70,7 @@ func TestALongQueueThatMovesQuicklyIsNotShed(t *testing.T) {
 
 func TestTwiceTheCapacityIsShedAndTheRestAnsweredInTime(t *testing.T) {
 	for _, capacity := range []int{2, 10, 100} {
-		m := model{capacity: capacity, now: epoch}
+		m := model{capacity: capacity, timeout: 200 * time.Millisecond, now: epoch}
 		m.run(4*time.Second, 2*capacity)
 		m.run(5*time.Second, 2*capacity)
 		if m.served < capacity*4900 || m.longestWait > 150*time.Millisecond {

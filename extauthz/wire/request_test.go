@@ -1,7 +1,9 @@
 package wire_test
 
 import (
+	"bytes"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -20,7 +22,7 @@ func encode(t testing.TB, http *auth.AttributeContext_HttpRequest) []byte {
 			SocketAddress: &core.SocketAddress{Address: ip, PortSpecifier: &core.SocketAddress_PortValue{PortValue: 40000}},
 		}}}
 	}
-	message, err := proto.Marshal(&auth.CheckRequest{Attributes: &auth.AttributeContext{
+	message, err := proto.MarshalOptions{Deterministic: true}.Marshal(&auth.CheckRequest{Attributes: &auth.AttributeContext{
 		Source:            peer("192.0.2.7"),
 		Destination:       peer("192.0.2.1"),
 		Request:           &auth.AttributeContext_Request{Time: &timestamppb.Timestamp{Seconds: 1e9}, Http: http},
@@ -33,7 +35,7 @@ func encode(t testing.TB, http *auth.AttributeContext_HttpRequest) []byte {
 }
 
 func bothEncodings(t testing.TB) map[string][]byte {
-	long := strings.Repeat("t", 4096)
+	long := strings.Repeat("t", 130) // its length takes two bytes
 	return map[string][]byte{
 		"headers": encode(t, &auth.AttributeContext_HttpRequest{
 			Method: "POST", Host: "api.example.com", Path: "/v1?a=b", Size: -1,
@@ -115,48 +117,63 @@ func FuzzRequestAgreesWithTheGeneratedTypes(f *testing.F) {
 		f.Add(append(message[:len(message):len(message)], message...))
 	}
 	f.Add(encode(f, &auth.AttributeContext_HttpRequest{Method: "GET", Headers: map[string]string{"a": "b"}}))
-	f.Fuzz(func(t *testing.T, message []byte) {
-		var lean wire.Request
-		lean.Decode(message)
-		var stock auth.CheckRequest
-		if proto.Unmarshal(message, &stock) != nil || errors.Is(lean.Err, wire.ErrTooManyHeaders) {
-			return
+	f.Fuzz(compareDecoders)
+}
+
+func TestDamagedRequestsReadAsTheGeneratedTypesReadThem(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	messages := bothEncodings(t)
+	for range 20_000 {
+		// Twice over, as protobuf merges the second into the first.
+		message := bytes.Repeat(messages[[]string{"headers", "header_map"}[random.IntN(2)]], 1+random.IntN(2))
+		for range 1 + random.IntN(3) {
+			message[random.IntN(len(message))] ^= 1 << random.IntN(8)
 		}
-		attributes := stock.GetAttributes()
-		http := attributes.GetRequest().GetHttp()
-		lines := map[string][]string{}
-		for _, h := range http.GetHeaderMap().GetHeaders() {
-			value := h.GetValue()
-			if len(h.GetRawValue()) > 0 {
-				value = string(h.GetRawValue())
-			}
-			lines[h.GetKey()] = append(lines[h.GetKey()], value)
+		compareDecoders(t, message)
+	}
+}
+
+func compareDecoders(t *testing.T, message []byte) {
+	var lean wire.Request
+	lean.Decode(message)
+	var stock auth.CheckRequest
+	if proto.Unmarshal(message, &stock) != nil || errors.Is(lean.Err, wire.ErrTooManyHeaders) {
+		return
+	}
+	attributes := stock.GetAttributes()
+	http := attributes.GetRequest().GetHttp()
+	lines := map[string][]string{}
+	for _, h := range http.GetHeaderMap().GetHeaders() {
+		value := h.GetValue()
+		if len(h.GetRawValue()) > 0 {
+			value = string(h.GetRawValue())
 		}
-		if http.GetMethod()+http.GetPath() == "" && len(lines)+len(http.GetHeaders()) == 0 {
-			if !errors.Is(lean.Err, wire.ErrNotHTTP) {
-				t.Fatalf("an empty request gave %v", lean.Err)
-			}
-			return
+		lines[h.GetKey()] = append(lines[h.GetKey()], value)
+	}
+	if http.GetMethod()+http.GetPath() == "" && len(lines)+len(http.GetHeaders()) == 0 {
+		if !errors.Is(lean.Err, wire.ErrNotHTTP) {
+			t.Fatalf("an empty request gave %v", lean.Err)
 		}
-		got := [...]string{lean.Method, lean.Host, lean.Path, lean.Source, lean.Policy}
-		want := [...]string{
-			http.GetMethod(), http.GetHost(), http.GetPath(),
-			attributes.GetSource().GetAddress().GetSocketAddress().GetAddress(), attributes.GetContextExtensions()["policy"],
+		return
+	}
+	got := [...]string{lean.Method, lean.Host, lean.Path, lean.Source, lean.Policy}
+	want := [...]string{
+		http.GetMethod(), http.GetHost(), http.GetPath(),
+		attributes.GetSource().GetAddress().GetSocketAddress().GetAddress(), attributes.GetContextExtensions()["policy"],
+	}
+	if got != want || lean.Err != nil {
+		t.Fatalf("got %q, %v; want %q", got, lean.Err, want)
+	}
+	for name, value := range http.GetHeaders() {
+		if _, both := lines[name]; both {
+			delete(lines, name) // Envoy sends one encoding or the other
+		} else {
+			lines[name] = []string{value}
 		}
-		if got != want || lean.Err != nil {
-			t.Fatalf("got %q, %v; want %q", got, lean.Err, want)
+	}
+	for name, values := range lines {
+		if got, ok := lean.Header(name); got != strings.Join(values, ",") || !ok {
+			t.Fatalf("header %q is %q, %v; want %q", name, got, ok, values)
 		}
-		for name, value := range http.GetHeaders() {
-			if _, both := lines[name]; both {
-				delete(lines, name) // Envoy sends one encoding or the other
-			} else {
-				lines[name] = []string{value}
-			}
-		}
-		for name, values := range lines {
-			if got, ok := lean.Header(name); got != strings.Join(values, ",") || !ok {
-				t.Fatalf("header %q is %q, %v; want %q", name, got, ok, values)
-			}
-		}
-	})
+	}
 }

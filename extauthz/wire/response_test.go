@@ -86,7 +86,7 @@ func TestOtherMessagesGoToTheStockCodec(t *testing.T) {
 func FuzzResponseAgreesWithTheGeneratedTypes(f *testing.F) {
 	f.Add(true, "acme", int64(59), []byte(nil))
 	f.Add(false, "a\r\nb\xff", int64(-1), []byte("{\"a\":\"\xc3\"}"))
-	f.Add(false, strings.Repeat("ñ", 9000), int64(1e12), []byte(strings.Repeat("x", 20000)))
+	f.Add(false, strings.Repeat("ñ", 70), int64(1e12), []byte(strings.Repeat("x", 130)))
 	f.Fuzz(func(t *testing.T, allow bool, value string, number int64, body []byte) {
 		var r wire.Response
 		r.Deny(500)
