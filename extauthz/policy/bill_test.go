@@ -112,6 +112,7 @@ func TestOverridesTakeTheNarrowestNetworkOrTheExactValue(t *testing.T) {
 		{networks, "GET /", "source: ", "a 1/5"},
 		{"per: header:X-User, overrides: {007: 7}", "GET /", "x-user: 007", "a 1/7"},
 		{"per: header:X-User, overrides: {007: 7}", "GET /", "x-user: 7", "a 1/5"},
+		{"per: header:host, overrides: {A.example: 4}", "GET /", "host: a.example:80", "a 1/4"},
 		{"per: [key, method], overrides: {post: 2}", "POST /", "", "a 1/2"},
 		{"per: param:id, match: {paths: ['/{id}']}, overrides: {Año: 3}", "GET /a%C3%B1o", "", "a 1/3"},
 	} {
@@ -167,6 +168,7 @@ func TestRequestsThatLackASubjectShareACounter(t *testing.T) {
 
 func TestMethodGlobalAndCompoundSubjects(t *testing.T) {
 	checkCounters(t, withLimit("per: method"), []string{"GET /a", "get /b"}, []string{"POST /a"})
+	checkCounters(t, withLimit("per: header:Host"), []string{"GET / | host: a.example", "GET / | host: A.example.:443"}, []string{"GET / | host: b.example"})
 	checkCounters(t, withLimit("per: global"), []string{"GET /a", "POST /b | source: 1.2.3.4"})
 	checkCounters(t, withLimit("per: [header:a, header:b]"),
 		[]string{"GET / | a: 1 | b: 2"}, []string{"GET / | a: 2 | b: 1"}, []string{"GET / | a: 12"}, []string{"GET / | b: 12"})

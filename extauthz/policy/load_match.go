@@ -35,6 +35,9 @@ func (c *compiler) match(e matchEntry) match {
 	}
 	for _, header := range e.Headers {
 		h := headerMatch{name: c.headerName(header.name, header.Position), values: header.value}
+		if h.name == "host" {
+			c.faults.Add(header.Position, "a host has many spellings, so it can't be matched as a header", "use hosts")
+		}
 		if len(h.values) == 0 {
 			c.faults.Add(header.Position, fmt.Sprintf("header %q has no values to match", header.name), `list some, or write "*" for any`)
 		}
@@ -79,9 +82,6 @@ func (c *compiler) headerName(name string, at yamlfile.Position) string {
 	name = strings.ToLower(strings.TrimSpace(name))
 	if !httpguts.ValidHeaderFieldName(name) {
 		c.faults.Add(at, fmt.Sprintf("%q is not a header's name", name), "use letters, digits and -, as in x-user-id")
-	}
-	if name == "host" {
-		return ":authority" // as Envoy calls it, in any version of HTTP
 	}
 	return name
 }

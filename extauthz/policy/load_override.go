@@ -93,11 +93,13 @@ func (c *compiler) overrides(l *Limit, written entries[keys.Quota]) {
 
 // overridden is an override's name as [Limit.text] would give it.
 func (c *compiler) overridden(p part, e entry[keys.Quota]) string {
-	switch p.kind {
-	case byMethod:
+	switch {
+	case p.kind == byMethod:
 		return c.method(e.name, e.Position)
-	case byParam:
+	case p.kind == byParam:
 		return paths.Segment(e.name)
+	case p.name == "host":
+		return string(hostOf(e.name))
 	default:
 		return e.name
 	}

@@ -37,7 +37,7 @@ func (c *compiler) style(e *policyEntry, keyFrom []keySource) Style {
 }
 
 var reservedHeaders = []string{
-	":authority", "connection", "content-encoding", "content-length", "content-type", "grpc-status", "retry-after", "transfer-encoding", "upgrade",
+	"connection", "content-encoding", "content-length", "content-type", "grpc-status", "host", "retry-after", "transfer-encoding", "upgrade",
 }
 
 func (d Dialects) names() (names []string) {

@@ -61,6 +61,7 @@ func TestEachMistakeIsOneFaultWithItsLineAndAFix(t *testing.T) {
 		{api + "    match: {methods: [PSOT]}", `5: "PSOT" is not an HTTP method`},
 		{api + "    match: {hosts: ['a.example:443']}", `5: "a.example:443" is not a host name`},
 		{api + "    match: {headers: {x-a: []}}", `5: header "x-a" has no values`},
+		{api + "    match: {headers: {Host: a.example}}", "5: a host has many spellings"},
 		{api + "    headers: [policy, ietf]", "5: the policy and ietf headers both"},
 		{api + "    key_from: [query:key]", `5: a key can't come from "query:key"`},
 		{api + "    extra_headers: {RateLimit-Limit: a}", `5: the header "RateLimit-Limit" is set already`},
@@ -97,6 +98,8 @@ func TestEachMistakeIsOneFaultWithItsLineAndAFix(t *testing.T) {
 		{withLimit("algorithm: bucket, burst: 2") + "    costs: [{cost: 3}]", "7: a cost of 3 could never fit limit \"a\", which holds 2"},
 		{withLimit("per: ip, overrides: {10.0.0.1: 2}") + "    costs: [{cost: 3}]", "6: a cost of 3 could never fit api.a"},
 		{withLimit("") + "    costs: [{cost: 3}]\nplans: {free: {api.a: 2}}", "8: a cost of 3 could never fit api.a, which would hold 2"},
+		{withLimit("") + "    costs: [{match: {headers: {a: b}}, cost: 1}, {match: {headers: {a: '*'}}, cost: 6}]", "7: a cost of 6 could never fit"},
+		{api + "lookup: {url: 'http://a', token_file: shipped.yaml}", "5: token_file: shipped.yaml is not one line"},
 		{withLimit("") + "    costs: [{cost: -1}]", "7: cost -1 is out of range"},
 		{withLimit("") + "    costs: [{cost: 1, limits: [b]}]", `7: policy "api" has no limit "b"`},
 		{withLimit("") + "plans: {pro: {api.b: 9}}", `7: there is no limit "api.b"; did you mean "api.a"?`},
@@ -122,6 +125,7 @@ func TestWhatOnlyLooksLikeAMistakeIsAccepted(t *testing.T) {
 		withLimit("") + "    costs: [{match: {paths: [/export/**]}, cost: 1}, {match: {paths: [/export/all]}, cost: 99}]",
 		withLimit("match: {paths: [/search]}") + "    costs: [{match: {paths: [/search]}, cost: 1}, {cost: 99}]",
 		withLimit("algorithm: bucket, burst: 50") + "    costs: [{cost: 50}]\nplans: {slow: {api.a: 1}}",
+		withLimit("") + "    costs: [{match: {headers: {a: '*'}}, cost: 1}, {match: {headers: {a: b}}, cost: 99}]",
 		withLimit("limit: unlimited") + "    costs: [{cost: 50}]\nplans: {closed: {api.a: 0}}",
 	} {
 		parse(t, config)

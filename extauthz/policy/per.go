@@ -90,6 +90,9 @@ func (l *Limit) partSubject(p part, req *wire.Request, r *Route, key *keys.Key) 
 func (l *Limit) text(p part, req *wire.Request, r *Route) string {
 	switch p.kind {
 	case byHeader:
+		if p.name == "host" { // or each of its spellings would be a new counter
+			return string(hostOf(req.Host))
+		}
 		value, _ := req.Header(p.name)
 		return value
 	case byParam:

@@ -112,6 +112,12 @@ func TestAPathIsRefusedOnlyIfAnotherReadingWouldChangeItsBill(t *testing.T) {
 	})
 }
 
+func TestAPathWithTooManyReadingsIsRefusedOnlyWherePathsMatter(t *testing.T) {
+	line := "GET " + strings.Repeat(`/a//b;c\d%2Fe`, 4000)
+	same(t, "with paths", parse(t, withLimit("match: {paths: [/paid]}")).Route(request(line)).Kind, policy.BadPath)
+	same(t, "without", parse(t, withLimit("")).Route(request(line)).Kind, policy.Routed)
+}
+
 func TestABadPathCannotUseAShadowPolicyToGetPastAnEnforcedOne(t *testing.T) {
 	checkRoutes(t, api+"  trial: {shadow: true, match: {hosts: a.example, paths: [/trial/**]}}\n  whole: {shadow: true, match: {hosts: b.example}}", map[string]string{
 		"GET /trial/a | host: a.example":       "trial in shadow",
