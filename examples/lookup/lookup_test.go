@@ -1,0 +1,138 @@
+package main
+
+import (
+	"database/sql"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/stack"
+)
+
+const token = "a-token-for-the-backend"
+
+// A deployment is the example's cupo.yaml and backend, behind a real Envoy.
+type deployment struct {
+	*testing.T
+	*stack.Stack
+	db *sql.DB
+}
+
+func deploy(t *testing.T) deployment {
+	db, err := open(t.Context(), filepath.Join(t.TempDir(), "keys.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { db.Close() })
+	server := httptest.NewServer(backend(db, token))
+	t.Cleanup(server.Close)
+	config, err := os.ReadFile("cupo.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	quicker := strings.NewReplacer("http://127.0.0.1:8081", server.URL, "ttl: 30s", "ttl: 200ms", "timeout: 100ms", "timeout: 5s")
+	return deployment{t, stack.For(t, stack.Options{
+		Config: quicker.Replace(string(config)),
+		Keys:   "keys: []\n",
+		Files:  map[string]string{"lookup.token": token + "\n"},
+	}), db}
+}
+
+func (d deployment) must(err error) {
+	d.Helper()
+	if err != nil {
+		d.Fatal(err)
+	}
+}
+
+func (d deployment) issue(id, account, plan string) string {
+	d.Helper()
+	secret, err := issue(d.Context(), d.db, id, account, plan)
+	d.must(err)
+	return secret
+}
+
+// get is the status, the limit in force and the body, on one line.
+func (d deployment) get(secret string) string {
+	d.Helper()
+	request, err := http.NewRequestWithContext(d.Context(), http.MethodGet, d.URL()+"/v1/orders", nil)
+	d.must(err)
+	request.Header.Set("X-API-Key", secret)
+	response, err := http.DefaultClient.Do(request)
+	d.must(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	d.must(err)
+	return response.Status[:3] + " limit=" + response.Header.Get("RateLimit-Limit") + " " + string(body)
+}
+
+func (d deployment) expect(secret, want string) {
+	d.Helper()
+	if got := d.get(secret); !strings.Contains(got, want) {
+		d.Fatalf("got %s, want %s", got, want)
+	}
+}
+
+func (d deployment) await(secret, want string) {
+	d.Helper()
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if strings.Contains(d.get(secret), want) {
+			return
+		}
+	}
+	d.expect(secret, want)
+}
+
+func TestKeysAndPlansComeFromTheDatabase(t *testing.T) {
+	d := deploy(t)
+	secret := d.issue("acme-prod", "acme", "free")
+	for range 5 {
+		d.expect(secret, `"key":"acme-prod","account":"acme","plan":"free"`)
+	}
+	d.expect(secret, "429 limit=5 ")
+	d.expect("made-up", "401 limit= ")
+
+	d.issue("acme-cron", "acme", "pro")
+	d.await(secret, "200 limit=300 ")
+	d.must(revoke(d.Context(), d.db, "acme-prod"))
+	d.await(secret, "401 ")
+}
+
+func TestTheKeysFileOverridesTheDatabase(t *testing.T) {
+	d := deploy(t)
+	secret := d.issue("acme-prod", "acme", "pro")
+	d.expect(secret, "200 limit=300 ")
+	_, err := d.Cupo(d.Context(), "", "keys", "limit", "acme-prod", "api.key=900", "--keys", stack.KeysFile, "--config", stack.ConfigFile)
+	d.must(err)
+	d.await(secret, "200 limit=900 ")
+	_, err = d.Cupo(d.Context(), "", "keys", "revoke", "acme-prod", "--keys", stack.KeysFile, "--looked-up")
+	d.must(err)
+	d.await(secret, "401 ")
+}
+
+func TestKnownKeysWorkWhileTheDatabaseIsDown(t *testing.T) {
+	d := deploy(t)
+	known, unseen := d.issue("known", "acme", "pro"), d.issue("unseen", "acme", "pro")
+	d.expect(known, "200 ")
+	d.must(d.db.Close())
+	for range 20 { // five times the ttl
+		d.expect(known, "200 limit=300 ")
+		time.Sleep(50 * time.Millisecond)
+	}
+	d.expect(unseen, "503 limit= ")
+	d.expect("made-up", "503 limit= ")
+}
+
+func TestTheBackendAnswersOnlyToItsToken(t *testing.T) {
+	reply := httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/keys", strings.NewReader(`{"sha256": "00"}`))
+	request.Header.Set("Authorization", "Bearer another")
+	if backend(nil, token)(reply, request); reply.Code != http.StatusUnauthorized {
+		t.Fatal(reply.Code)
+	}
+}
