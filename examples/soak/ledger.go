@@ -24,6 +24,7 @@ type ledger struct {
 	limit     int
 	ticks     map[int64]*traffic // by when the replies came, in Unix milliseconds
 	quotas    map[quotaID]*quota
+	spells    []spell
 	strangers int // admitted with a made-up key
 }
 
@@ -78,6 +79,7 @@ type finding struct {
 	traffic
 	promise
 	episodes, quotas int
+	alone            int // decisions made without memcached
 	over             int // the most that a key was admitted past its limit in a window
 	beyond           int // quotas admitted past their bound
 	short            int // quotas that refused before they were used up, with no failed request to explain it
@@ -115,6 +117,10 @@ func (l *ledger) audit(episodes []episode) verdict {
 		f, _ := during(time.UnixMilli(at), time.UnixMilli(at).Add(tick))
 		f.add(*t)
 	}
+	for _, s := range l.spells {
+		f, _ := during(s.from, s.until)
+		f.alone += s.decisions
+	}
 	for id, q := range l.quotas {
 		closes := time.Unix(id.closes, 0)
 		f, extra := during(closes.Add(-window), closes)
@@ -142,12 +148,12 @@ func (l *ledger) errorsIn(from, until time.Time) (n int) {
 
 func (v verdict) print() {
 	t := newTable(fmt.Sprintf("A quota is one key's %d in one window. Made-up keys admitted: %d.", v.limit, v.strangers),
-		"fault\ttimes\trequests\terrors\tslowest\tquotas\tmost over\tbound\tpast bound\tended short")
+		"fault\ttimes\trequests\terrors\tslowest\tdecided alone\tquotas\tmost over\tbound\tpast bound\tended short")
 	defer t.Flush()
 	for _, name := range slices.Sorted(maps.Keys(v.findings)) {
 		f := v.findings[name]
-		t.row("%s\t%d\t%d\t%d\t%s\t%d\t%d\t%d\t%d\t%d",
-			name, f.episodes, f.requests, f.errors, ms(f.slowest), f.quotas, f.over, f.extra*v.limit, f.beyond, f.short)
+		t.row("%s\t%d\t%d\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d",
+			name, f.episodes, f.requests, f.errors, ms(f.slowest), f.alone, f.quotas, f.over, f.extra*v.limit, f.beyond, f.short)
 	}
 }
 
@@ -165,6 +171,9 @@ func (v verdict) err() error {
 		quotas += f.quotas
 		complain(f.beyond, "quotas were exceeded past their bound, with "+name)
 		complain(f.short, "quotas ended short, with "+name)
+		if f.extra == 0 {
+			complain(f.alone, "requests found memcached down when it was at most short of CPU, with "+name)
+		}
 		if !f.failures {
 			complain(f.errors, "requests failed, with "+name)
 		}

@@ -43,3 +43,16 @@ func TestTheAuditAllowsOnlyWhatTheFaultInForceAllows(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAuditReportsAnOutageThatNobodyCaused(t *testing.T) {
+	at := time.Unix(1_800_000_000, 0)
+	book := newLedger(1)
+	book.add(exchange{path: keyPath + "0", status: 200, closes: at.Unix(), sent: at})
+	book.spells = []spell{{at, at.Add(time.Second), 7}}
+	if err := book.audit([]episode{{"outage", promise{extra: 2}, at, at.Add(time.Second)}}).err(); err != nil {
+		t.Errorf("in an outage: %v", err)
+	}
+	if got := fmt.Sprint(book.audit(nil).err()); !strings.Contains(got, "7 requests found memcached down") {
+		t.Errorf("with no fault: %s", got)
+	}
+}

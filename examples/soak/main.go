@@ -13,14 +13,16 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters/memcached"
 )
 
 type settings struct {
-	duration, timeout time.Duration
-	rate              int
-	seed              uint64
-	measure           string
-	scale             float64
+	duration, envoyTimeout, storeTimeout time.Duration
+	rate                                 int
+	seed                                 uint64
+	measure                              string
+	scale                                float64
 }
 
 var measurements = []struct {
@@ -33,7 +35,8 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", 10*time.Minute, "how long to soak")
 	flag.IntVar(&s.rate, "rate", 1000, "requests a second")
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults and the traffic")
-	flag.DurationVar(&s.timeout, "envoy-timeout", 0, "how long Envoy waits for cupo, if not as in envoy.yaml")
+	flag.DurationVar(&s.envoyTimeout, "envoy-timeout", envoyTimeout, "how long Envoy waits for cupo; raise it on a crowded machine")
+	flag.DurationVar(&s.storeTimeout, "memcached-timeout", memcached.DefaultTimeout, "how long cupo waits for memcached; likewise")
 	flag.StringVar(&s.measure, "measure", "", "instead of soaking, measure `NAME`: outage, hot, overload, flood or all")
 	flag.Float64Var(&s.scale, "scale", 1, "shortens or lengthens a measurement")
 	flag.Parse()

@@ -76,7 +76,7 @@ func contend(ctx context.Context, replicas, far int, duration time.Duration) err
 			load.Addrs = append(load.Addrs, r.Addr)
 		}
 		result, err := driver.GRPC(ctx, driver.ExtAuthz, load)
-		local, err2 := total(site, "cupo_local_decisions_total")
+		local, err2 := total(site, aloneMetric)
 		if err := errors.Join(err, err2); err != nil {
 			return err
 		}

@@ -56,7 +56,7 @@ func measureOverload(ctx context.Context, s scale) error {
 		release()
 
 		used, err := charged(ctx, replica, keys)
-		local, err2 := total(site, "cupo_local_decisions_total")
+		local, err2 := total(site, aloneMetric)
 		if err := errors.Join(err, err2); err != nil {
 			return err
 		}

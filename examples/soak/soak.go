@@ -22,7 +22,8 @@ func soak(ctx context.Context, s settings) (err error) {
 	defer links.Close()
 	site, err := stack.Start(stack.Options{
 		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
-		Envoy: envoy.Options{NoAccessLog: true, Timeout: s.timeout, Routes: []envoy.Route{{Prefix: guestPath, Policy: "guests"}}},
+		Flags: []string{"--memcached-timeout", s.storeTimeout.String()},
+		Envoy: envoy.Options{NoAccessLog: true, Timeout: s.envoyTimeout, Routes: []envoy.Route{{Prefix: guestPath, Policy: "guests"}}},
 	})
 	if err != nil {
 		return err
@@ -46,6 +47,9 @@ func soak(ctx context.Context, s settings) (err error) {
 		return err
 	}
 
+	for _, v := range health {
+		book.spells = append(book.spells, v.spells...)
+	}
 	verdict := book.audit(episodes)
 	verdict.print()
 	printVitals(health)

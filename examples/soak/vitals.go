@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,22 +11,46 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/stack"
 )
 
-const residentMetric = "process_resident_memory_bytes"
+const residentMetric, aloneMetric = "process_resident_memory_bytes", "cupo_local_decisions_total"
 
 // vitals are one replica's readings, oldest first.
-type vitals struct{ megabytes, goroutines []float64 }
+type vitals struct {
+	megabytes, goroutines []float64
+	spells                []spell
 
-// watch takes readings until end, skipping a replica while it is away.
+	readAt time.Time
+	alone  float64 // decisions without memcached, by then
+}
+
+// A spell is a time between two readings in which a replica decided without memcached.
+type spell struct {
+	from, until time.Time
+	decisions   int
+}
+
+// read leaves v alone while the replica is away.
+func (v *vitals) read(r *stack.Replica) {
+	began := time.Now()
+	resident, err1 := r.Metric(residentMetric)
+	goroutines, err2 := r.Metric("go_goroutines")
+	alone, err3 := r.Metric(aloneMetric)
+	if errors.Join(err1, err2, err3) != nil {
+		return
+	}
+	v.megabytes, v.goroutines = append(v.megabytes, resident/1e6), append(v.goroutines, goroutines)
+	if alone > v.alone {
+		v.spells = append(v.spells, spell{cmp.Or(v.readAt, began), time.Now(), int(alone - v.alone)})
+	}
+	v.readAt, v.alone = began, alone
+}
+
+// watch takes readings until end.
 func watch(ctx context.Context, all []*stack.Replica, end time.Time, health []vitals) error {
 	for time.Now().Before(end) {
 		for i, r := range all {
-			resident, err1 := r.Metric(residentMetric)
-			goroutines, err2 := r.Metric("go_goroutines")
-			if v := &health[i]; err1 == nil && err2 == nil {
-				v.megabytes, v.goroutines = append(v.megabytes, resident/1e6), append(v.goroutines, goroutines)
-			}
+			health[i].read(r)
 		}
-		if err := pause(ctx, min(2*time.Second, time.Until(end))); err != nil {
+		if err := pause(ctx, min(time.Second, time.Until(end))); err != nil {
 			return err
 		}
 	}
