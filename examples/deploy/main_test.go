@@ -1,0 +1,225 @@
+package deploy_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/envoy/tool"
+)
+
+const (
+	checkout = "../.."
+	// patience bounds what takes a moment on an idle machine.
+	patience = 30 * time.Second
+)
+
+// cupo is the path of the binary, built once from the checkout.
+var cupo string
+
+func TestMain(m *testing.M) {
+	if err := runWithBinary(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithBinary(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "cupo-deploy")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	cupo = filepath.Join(dir, "cupo")
+	if err := tool.Run(context.Background(), checkout, "go", "build", "-o", cupo, "./cmd/cupo"); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// run returns what a command printed on stdout.
+func run(t *testing.T, dir, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	var stderr strings.Builder
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+	}
+	return string(stdout)
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func freeAddress(t *testing.T) string {
+	t.Helper()
+	addr, err := tool.FreeAddress()
+	check(t, err)
+	return addr
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+func addKey(t *testing.T, file, id string) (secret string) {
+	t.Helper()
+	return strings.TrimSpace(run(t, ".", cupo, "keys", "add", id, "--keys", file))
+}
+
+// A sandbox stands in for the container or host that a command line was written for.
+type sandbox struct {
+	root    string // plays /
+	workDir string
+	args    []string
+	env     []string
+}
+
+// init runs cupo init in one of the sandbox's folders, and returns a secret that it knows.
+func (s sandbox) init(t *testing.T, dir string) string {
+	t.Helper()
+	dir = filepath.Join(s.root, dir)
+	check(t, os.MkdirAll(dir, 0o755))
+	run(t, dir, cupo, "init")
+	return addKey(t, filepath.Join(dir, "keys.yaml"), "tester")
+}
+
+// A server is a running cupo serve.
+type server struct {
+	tool.Process
+	listen, admin string
+}
+
+// serve runs the command line on the real binary. Only its addresses and
+// absolute paths are changed: to loopback, to real memcached nodes, and to
+// paths under root.
+func (s sandbox) serve(t *testing.T) *server {
+	t.Helper()
+	srv := &server{listen: freeAddress(t), admin: freeAddress(t)}
+	localize := func(word string) string {
+		name, value, _ := strings.Cut(word, "=")
+		switch name {
+		case "--listen":
+			return name + "=" + standIns(t, value, func() string { return srv.listen })
+		case "--admin":
+			return name + "=" + standIns(t, value, func() string { return srv.admin })
+		case "--memcached", "CUPO_MEMCACHED":
+			return name + "=" + standIns(t, value, func() string { return tool.MemcachedFor(t).Addr })
+		}
+		return strings.Replace(word, "/etc/", s.root+"/etc/", 1)
+	}
+	srv.Env = []string{"CUPO_LISTEN=" + srv.listen, "CUPO_ADMIN=" + srv.admin}
+	for _, variable := range s.env {
+		srv.Env = append(srv.Env, localize(variable))
+	}
+	for _, arg := range s.args {
+		srv.Args = append(srv.Args, localize(arg))
+	}
+	srv.Path, srv.Dir, srv.LogFile = cupo, filepath.Join(s.root, s.workDir), filepath.Join(t.TempDir(), "cupo.log")
+	srv.Ready = func() bool { return tool.Accepts(srv.listen) && tool.Accepts(srv.admin) }
+	check(t, srv.Start())
+	t.Cleanup(srv.Kill)
+	return srv
+}
+
+// standIns replaces each HOST:PORT of a list.
+func standIns(t *testing.T, list string, next func() string) string {
+	t.Helper()
+	addrs := strings.Split(list, ",")
+	for i, addr := range addrs {
+		_, _, err := net.SplitHostPort(addr)
+		check(t, err)
+		addrs[i] = next()
+	}
+	return strings.Join(addrs, ",")
+}
+
+// front puts a real Envoy before the server, and returns its URL. The upstream
+// answers with the request's headers, each under the prefix Saw-.
+func (s *server) front(t *testing.T, edits ...envoy.Edit) string {
+	t.Helper()
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, values := range r.Header {
+			w.Header()["Saw-"+name] = values
+		}
+	}))
+	t.Cleanup(upstream.Close)
+	proxy, err := envoy.Start(t.TempDir(), envoy.Options{
+		Cupo: []string{s.listen}, Upstream: upstream.Listener.Addr().String(),
+		Timeout: patience, Workers: 1, Edits: edits,
+	})
+	check(t, err)
+	t.Cleanup(proxy.Kill)
+	return proxy.URL()
+}
+
+type reply struct {
+	status int
+	header http.Header
+}
+
+func ask(t *testing.T, method, url string, headerPairs ...string) reply {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
+	check(t, err)
+	for pair := range slices.Chunk(headerPairs, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
+	resp, err := http.DefaultClient.Do(req)
+	check(t, err)
+	defer resp.Body.Close()
+	return reply{resp.StatusCode, resp.Header}
+}
+
+func statusWith(t *testing.T, url, secret string) int {
+	t.Helper()
+	return ask(t, http.MethodGet, url, "X-API-Key", secret).status
+}
+
+// wantKeysChecked shows that the server knows these secrets, and no made-up one.
+func wantKeysChecked(t *testing.T, url string, secrets ...string) {
+	t.Helper()
+	for _, secret := range secrets {
+		if got := ask(t, http.MethodGet, url, "X-API-Key", secret); got.status != 200 || got.header.Get("RateLimit-Remaining") == "" {
+			t.Errorf("a good key got %+v, want 200 with RateLimit headers", got)
+		}
+	}
+	if got := statusWith(t, url, "made-up"); got != 401 {
+		t.Errorf("a made-up key got %d, want 401", got)
+	}
+}
