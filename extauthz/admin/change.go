@@ -8,6 +8,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // markDelay is the longest that another replica's block takes to show here.
@@ -31,26 +32,15 @@ func (s *server) block(r *http.Request) (Change, error) {
 	}
 	var until time.Time
 	if text := r.URL.Query().Get("for"); text != "" {
-		span, err := parseSpan(text)
-		if err != nil {
-			return Change{}, err
+		span, err := yamlfile.ParseDuration(text)
+		if err != nil || span < time.Second {
+			return Change{}, errorf(http.StatusBadRequest, "%q is not a span of 1s or more, such as 30m, 24h or 7d", text)
 		}
 		until = time.Now().Add(span)
 	}
 	return s.apply(r, "block", t, func(ctx context.Context, subject counters.Subject) error {
 		return s.Limiter.Block(ctx, subject, until)
 	})
-}
-
-// parseSpan takes a window's spelling, as in 7d, or Go's, as in 1h30m.
-func parseSpan(text string) (time.Duration, error) {
-	if window, err := counters.ParseWindow(text); err == nil {
-		return window.Length(), nil
-	}
-	if span, err := time.ParseDuration(text); err == nil && span >= time.Second {
-		return span, nil
-	}
-	return 0, errorf(http.StatusBadRequest, "%q is not a span of 1s or more, such as 30m, 24h or 7d", text)
 }
 
 func (s *server) unblock(r *http.Request) (Change, error) {
