@@ -105,7 +105,7 @@ type Moment struct{ Time time.Time }
 // UnmarshalText reads YAML's timestamps, and those that SQL databases print.
 func (m *Moment) UnmarshalText(text []byte) error {
 	written := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
-	if written == "" {
+	if written = strings.ReplaceAll(written, "/", "-"); written == "" {
 		*m = Moment{}
 		return nil
 	}

@@ -89,12 +89,12 @@ func TestSpellingsOfOneFileGiveOneSet(t *testing.T) {
 	for _, edit := range [][2]string{
 		{"\n", "\r\n"}, {"\n", "\r"}, {"<one>", strings.ToUpper(hashed("<one>"))}, {"<one>", `\x<one>`},
 		{"[api]", "api"}, {"unlimited", "Unlimited"}, {"120", `"120"`}, {"account: acme", `account: "acme "`},
-		{"2027-06-01", "2027-6-1"}, {"2027-06-01", "2027-05-31T19:00:00-05:00"}, {"2027-06-01", "2027-06-01 00:00"},
+		{"2027-06-01", "2027-6-1"}, {"2027-06-01", "2027/06/01"}, {"2027-06-01", "2027-05-31T19:00:00-05:00"}, {"2027-06-01", "2027-06-01 00:00"},
 		{"2027-06-01", "2027-06-01 02:00:00.000+02"}, {"2027-06-01", "2027-06-01 00:00:00 UTC"},
 	} {
 		got := mustParse(t, strings.ReplaceAll(sample, edit[0], edit[1]))
-		if !reflect.DeepEqual(got.keys, want.keys) || !reflect.DeepEqual(got.secrets, want.secrets) {
-			t.Errorf("%q: got %+v", edit[1], got.keys)
+		if !reflect.DeepEqual(got.pages, want.pages) || !reflect.DeepEqual(got.secrets, want.secrets) {
+			t.Errorf("%q: got %+v", edit[1], got.pages)
 		}
 	}
 }
@@ -200,6 +200,13 @@ func TestFilesPastTheLimitAreRefusedUnread(t *testing.T) {
 	}
 	if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), "larger than the limit of 256 MiB") {
 		t.Fatal(err)
+	}
+}
+
+func TestAFileOfNothingButFaultsIsGivenUpOn(t *testing.T) {
+	_, err := parse("keys:\n" + strings.Repeat("- x\n", 1_000_000))
+	if faults, _ := errors.AsType[yamlfile.Faults](err); len(faults) == 0 || len(faults) > 50_000 || strings.Count(err.Error(), "\n") > 100 {
+		t.Fatal(len(faults), "faults")
 	}
 }
 

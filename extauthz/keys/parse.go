@@ -14,6 +14,12 @@ import (
 // of a million keys costs no memory.
 const maxAlike = 1000
 
+// These bound the memory that MaxSize bytes of very short entries could take.
+const (
+	maxEntries = 3_000_000
+	maxFaults  = 10_000
+)
+
 const fixEmpty = `restore it, or write "keys: []" to have no keys`
 
 var generations atomic.Uint64
@@ -40,6 +46,12 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 			}
 			b.addPart(part)
 			visit(part)
+			if b.set.Len()+len(b.set.accounts) > maxEntries {
+				return nil, yamlfile.Faults{{File: file.Name(), Problem: fmt.Sprintf("more than %d keys and accounts", maxEntries), Fix: "keep them in a database, and use lookup"}}
+			}
+			if len(b.faults) > maxFaults {
+				return nil, b.faults.Err()
+			}
 		}
 	}
 	return b.finish()
@@ -47,7 +59,6 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 
 type builder struct {
 	set       *Set
-	keys      [][]Key // of each part, so that the final slice is made once, to size
 	keyAt     []yamlfile.Position
 	accountAt map[string]yamlfile.Position
 	alike     map[Reference]int
@@ -62,21 +73,19 @@ func (b *builder) addPart(part yamlfile.Node) {
 	if fields, _ := part.Fields(); len(fields) == 0 && faults == nil {
 		b.faults.Add(part.Position(), yamlfile.Empty, fixEmpty)
 	}
-	keys := make([]Key, 0, len(doc.Keys))
 	for i := range doc.Keys {
 		if entry := &doc.Keys[i]; entry.ID != "" {
-			keys = append(keys, b.addKey(entry))
+			b.addKey(entry)
 		} else if faults == nil {
 			b.faults.Add(entry.Position, "id: is empty", "name the key")
 		}
 	}
-	b.keys = append(b.keys, keys)
 	for _, name := range slices.Sorted(maps.Keys(doc.Accounts)) {
 		b.addAccount(name, doc.Accounts[name])
 	}
 }
 
-func (b *builder) addKey(entry *keyEntry) Key {
+func (b *builder) addKey(entry *keyEntry) {
 	index := int32(len(b.keyAt))
 	b.keyAt = append(b.keyAt, entry.Position)
 	key := entry.key()
@@ -91,7 +100,7 @@ func (b *builder) addKey(entry *keyEntry) Key {
 	for _, policy := range entry.Policies {
 		b.refer(policy.Position, Reference{Kind: PolicyName, Name: policy.Value})
 	}
-	return key
+	b.set.add(key)
 }
 
 func (b *builder) addAccount(written string, entry accountEntry) {
@@ -143,24 +152,23 @@ func (b *builder) refer(at yamlfile.Position, reference Reference) {
 
 func (b *builder) finish() (*Set, error) {
 	s := b.set
-	s.keys, s.secrets, b.keys = slices.Concat(b.keys...), slices.Clone(s.secrets), nil
 	s.index()
 	for i := 1; i < len(s.byID); i++ {
-		if first, second := s.byID[i-1], s.byID[i]; s.keys[first].ID == s.keys[second].ID {
-			b.faults.Add(b.keyAt[second], fmt.Sprintf("duplicate id %q, already at %s", s.keys[first].ID, b.keyAt[first].Place()), "rename or remove one of the two")
+		if first, second := s.byID[i-1], s.byID[i]; s.key(first).ID == s.key(second).ID {
+			b.faults.Add(b.keyAt[second], fmt.Sprintf("duplicate id %q, already at %s", s.key(first).ID, b.keyAt[first].Place()), "rename or remove one of the two")
 		}
 	}
 	for i := 1; i < len(s.secrets); i++ {
 		if first, second := &s.secrets[i-1], &s.secrets[i]; first.digest == second.digest && first.digest != (Digest{}) {
-			problem := fmt.Sprintf("key %q has the same secret as %q at %s", s.keys[second.key].ID, s.keys[first.key].ID, b.keyAt[first.key].Place())
+			problem := fmt.Sprintf("key %q has the same secret as %q at %s", s.key(second.key).ID, s.key(first.key).ID, b.keyAt[first.key].Place())
 			b.faults.Add(b.keyAt[second.key], problem, "give each key a secret of its own")
 		}
 	}
 	if err := b.faults.Err(); err != nil {
 		return nil, err
 	}
-	for i := range s.keys {
-		s.keys[i].join(s.accounts[s.keys[i].Account])
+	for key := range s.All() {
+		key.join(s.accounts[key.Account])
 	}
 	return s, nil
 }

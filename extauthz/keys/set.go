@@ -17,13 +17,26 @@ import (
 // than maps, which would take half as much memory again. The zero Set is empty.
 type Set struct {
 	generation uint64  // tells Sets apart without keeping an old one alive
-	keys       []Key   // as in the files
-	byID       []int32 // indexes of keys
+	pages      [][]Key // in the files' order; one slice would be copied as it grew
+	byID       []int32 // indexes for Set.key
 	secrets    []secret
 	buckets    []int32 // where the secrets with each prefix start
 	shift      int     // leaves a digest's prefix
 	accounts   map[string]account
 	references []Reference
+}
+
+const pageSize = 1024
+
+func (s *Set) key(i int32) *Key { return &s.pages[i/pageSize][i%pageSize] }
+
+func (s *Set) add(key Key) {
+	i := len(s.byID)
+	if i%pageSize == 0 {
+		s.pages = append(s.pages, make([]Key, 0, pageSize))
+	}
+	s.pages[i/pageSize] = append(s.pages[i/pageSize], key)
+	s.byID = append(s.byID, int32(i))
 }
 
 type secret struct {
@@ -58,13 +71,13 @@ const (
 func (s *Set) References() []Reference { return s.references }
 
 // Len is the number of entries, revoked ones included.
-func (s *Set) Len() int { return len(s.keys) }
+func (s *Set) Len() int { return len(s.byID) }
 
 // All is every entry, in the files' order.
 func (s *Set) All() iter.Seq[*Key] {
 	return func(yield func(*Key) bool) {
-		for i := range s.keys {
-			if !yield(&s.keys[i]) {
+		for i := range int32(s.Len()) {
+			if !yield(s.key(i)) {
 				return
 			}
 		}
@@ -79,11 +92,11 @@ func (s *Set) HasAccount(name string) bool {
 
 // ByID is the entry with this id, or nil.
 func (s *Set) ByID(id string) *Key {
-	i, found := slices.BinarySearchFunc(s.byID, id, func(key int32, id string) int { return strings.Compare(s.keys[key].ID, id) })
+	i, found := slices.BinarySearchFunc(s.byID, id, func(key int32, id string) int { return strings.Compare(s.key(key).ID, id) })
 	if !found {
 		return nil
 	}
-	return &s.keys[s.byID[i]]
+	return s.key(s.byID[i])
 }
 
 // Find is the key that has this secret, active or not, or nil. If the secret
@@ -101,7 +114,7 @@ func (s *Set) Find(digest Digest) (key *Key, until time.Time) {
 	if bucket[i].until != 0 {
 		until = time.Unix(bucket[i].until, 0)
 	}
-	return &s.keys[bucket[i].key], until
+	return s.key(bucket[i].key), until
 }
 
 func (s *Set) prefix(digest *Digest) uint64 { return binary.BigEndian.Uint64(digest[:]) >> s.shift }
@@ -109,12 +122,8 @@ func (s *Set) prefix(digest *Digest) uint64 { return binary.BigEndian.Uint64(dig
 // index sorts the set for ByID and Find. Equal entries end up side by side, in
 // the files' order.
 func (s *Set) index() {
-	s.byID = make([]int32, len(s.keys))
-	for i := range s.byID {
-		s.byID[i] = int32(i)
-	}
 	slices.SortFunc(s.byID, func(a, b int32) int {
-		if order := strings.Compare(s.keys[a].ID, s.keys[b].ID); order != 0 {
+		if order := strings.Compare(s.key(a).ID, s.key(b).ID); order != 0 {
 			return order
 		}
 		return int(a - b)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -115,6 +116,9 @@ func (p *part) syntaxFault(err error) Faults {
 		return p.fault(p.unreadableLine(), "not readable as text: "+cause.Message, "save the file as UTF-8, with no control characters")
 	}
 	line, problem := p.fileLine(cause.Mark.Line), "not valid YAML: "+cause.Message
+	if pasted := p.pastedFault(line); pasted != nil {
+		return pasted
+	}
 	fix := "check the indentation and quotes, and that a space follows each colon"
 	switch {
 	case strings.Contains(cause.Message, "max depth"):
@@ -133,6 +137,31 @@ func (p *part) syntaxFault(err error) Faults {
 		line = p.fileLine(cause.ContextMark.Line)
 	}
 	return p.fault(line, problem, fix)
+}
+
+var (
+	noBreakSpace = regexp.MustCompile(`(^[ -]*|^[^"'#]*:)\x{a0}`)
+	slashes      = regexp.MustCompile(`^\s*//`)
+	codeFence    = regexp.MustCompile("^\\s*```")
+)
+
+// pastedFault finds, at or just above a line that failed to parse, what a copy
+// from a web page leaves behind. The parser's own message would mislead.
+func (p *part) pastedFault(failed int) Faults {
+	line := p.firstLine
+	for text := range bytes.Lines(p.file.text[p.start:p.end]) {
+		switch {
+		case line < failed-1 || line > failed:
+		case noBreakSpace.Match(text):
+			return p.fault(line, "a no-break space (U+00A0) stands where a space belongs", "type a plain space")
+		case slashes.Match(text):
+			return p.fault(line, "// does not start a comment", "write # instead")
+		case codeFence.Match(text):
+			return p.fault(line, "a Markdown code fence is not YAML", "remove this line")
+		}
+		line++
+	}
+	return nil
 }
 
 // unreadableLine finds what the YAML reader refused, as it gives no position.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -116,57 +115,6 @@ func separator(data []byte) rune {
 		}
 	}
 	return best
-}
-
-// A layout is the column of each value, or -1.
-type layout struct{ id, secret, account, width int }
-
-var (
-	idHeading      = regexp.MustCompile(`^((api)?key)?(id|name)$`)
-	secretHeading  = regexp.MustCompile(`^((api|secret|access)?(key|token)|(api|key)?secret|password)$`)
-	hashHeading    = regexp.MustCompile(`^((api)?key|secret|token)?(sha256|hash|digest)$`)
-	accountHeading = regexp.MustCompile(`^(account|customer|tenant|org)(id|name)?$`)
-	notInHeading   = regexp.MustCompile(`[ _#-]`)
-)
-
-func (r row) column(heading *regexp.Regexp) int {
-	return slices.IndexFunc(r.cells, func(cell string) bool {
-		return heading.MatchString(notInHeading.ReplaceAllString(strings.ToLower(cell), ""))
-	})
-}
-
-// readHeader takes any header off the rows. One taken for a key would make
-// the word "secret" a secret, so anything doubtful is a fault.
-func readHeader(rows []row, hashed bool) (layout, []row, yamlfile.Faults) {
-	first := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 }) // after any title
-	plain := layout{id: 0, secret: 1, account: 2, width: 3}
-	if first < 0 {
-		return plain, rows, nil
-	}
-	header := rows[first]
-	named := layout{header.column(idHeading), max(header.column(secretHeading), header.column(hashHeading)), header.column(accountHeading), len(header.cells)}
-	var faults yamlfile.Faults
-	switch {
-	case named.secret < 0 && !hashed && standsOut(rows[first:]):
-		faults.Add(header.Position, "this looks like a header, with names that cupo does not know", "write id,secret,account; if it is a key, put that header above it")
-	case named.secret < 0, named.id < 0 && named.secret != 1:
-		return plain, rows, nil
-	case named.id < 0, named.width > 3, named.width == 3 && named.account < 0:
-		// A column such as "revoked" must not be dropped in silence.
-		faults.Add(header.Position, "the header has a column that cupo does not know", "keep only the columns id, secret and account, under those names")
-	case header.column(hashHeading) >= 0 && !hashed:
-		faults.Add(header.Position, "the header says that these are hashes", "add --hashed")
-	}
-	return named, slices.DeleteFunc(rows[first+1:], func(r row) bool { return slices.Equal(r.cells, header.cells) }), faults
-}
-
-// standsOut reports whether the first row has a short word where the others
-// have something long enough for a secret.
-func standsOut(rows []row) bool {
-	const long = 16
-	word := rows[0].cells[1]
-	return len(rows) > 1 && len(word) < long && !strings.ContainsAny(word, "0123456789-") &&
-		!slices.ContainsFunc(rows[1:], func(r row) bool { return len(r.cells) > 1 && len(r.cells[1]) < long })
 }
 
 var rounded = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)

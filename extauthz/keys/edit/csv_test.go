@@ -31,19 +31,22 @@ func TestCSVAsPeopleSaveItGivesTheSameKeys(t *testing.T) {
 
 func TestDoubtfulCSVIsRefusedWithoutShowingASecret(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                       "in: there are no keys in it",
-		"id,secret\n":                            "no keys in it",
-		"hunter2\n":                              "in:1: the id or the secret is missing",
-		"a,hunter2\nb,NULL":                      "in:2: the id or the secret is missing",
-		"a,hunter2,b,c":                          "in:1: 4 values where at most 3 belong",
-		"a,hunter2\nb,hunter2":                   "in:2: the same secret as on line 1",
-		"a,hunter2\na,hunter3":                   "in:2: the same id as on line 1",
-		"a,hunter2\nb,\"hunter3\nc,hunter4":      "in:2: extraneous or missing \"",
-		"a,hunter2\u200b":                        "no header can carry",
-		"a,hunter2,Pe\xf1a":                      "in:1: account: not UTF-8",
-		"a,1.23457E+19":                          "a spreadsheet has rounded",
-		"id,secret,revoked\na,hunter2,true":      "in:1: the header has a column that cupo does not know",
-		"cliente,clave\na,hunter2hunter2hunter2": "in:1: this looks like a header",
+		"":                                  "in: there are no keys in it",
+		"id,secret\n":                       "no keys in it",
+		"hunter2\n":                         "in:1: the id or the secret is missing",
+		"a,hunter2\nb,NULL":                 "in:2: the id or the secret is missing",
+		"a,hunter2,b,c":                     "in:1: 4 values where at most 3 belong",
+		"a,hunter2\nb,hunter2":              "in:2: the same secret as on line 1",
+		"a,hunter2\na,hunter3":              "in:2: the same id as on line 1",
+		"a,hunter2\nb,\"hunter3\nc,hunter4": "in:2: extraneous or missing \"",
+		"a,hunter2\u200b":                   "no header can carry",
+		"a,hunter2,Pe\xf1a":                 "in:1: account: not UTF-8",
+		"a,1.23457E+19":                     "a spreadsheet has rounded",
+		"id,secret,revoked\na,hunter2,true": "in:1: the header has a column that cupo does not know",
+		"secret,account\nhunter2,acme":      "in:1: the header lacks the id or the secret",
+		"id,account\na,acme":                "in:1: the header lacks the id or the secret",
+		"id,secret\na,hunter2hunter2hunter2\nTotal,1": "in:3: this looks like a total",
+		"cliente,clave\na,hunter2hunter2hunter2":      "in:1: this looks like a header",
 	} {
 		if _, err := ReadCSV("in", strings.NewReader(text), false); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %v, want %s", text, err, want)
