@@ -105,7 +105,7 @@ func TestAContestantWithWrongVerdictsFails(t *testing.T) {
 
 func TestEveryWideCaseGivesTheVerdictsThatItExpects(t *testing.T) {
 	b := &bench{settings: brief(t), dir: t.TempDir()}
-	for _, w := range wideCases {
+	for _, w := range append(slices.Clip(wideCases), fileCases[1]) {
 		t.Run(w.name, func(t *testing.T) {
 			w.keys, w.replicas = min(w.keys, b.Keys), min(w.replicas, 2)
 			if _, err := b.runSlot(t.Context(), slot{workload: w.resolved(b.Keys), contestant: cupo}); err != nil {

@@ -80,6 +80,7 @@ func commandSteps(ctx context.Context, servers *stack.Stack, w workload) ([]step
 	return []step{
 		local("version", "", "", "cupo"),
 		local("init", "new", "", "cupo serve"),
+		local("schema", "config", "", "policies"),
 		local("check", "--config "+stack.ConfigFile+onCopy, "", ""),
 		local("keys list", onCopy, "", last),
 		local("keys find", onCopy, secretOf(w.keys-1), last),

@@ -79,6 +79,9 @@ func judgeVerdicts(c contestant, w workload, l *ledger) error {
 	if float64(lost) > mostLost*float64(l.sent) {
 		return fmt.Errorf("%d of %d requests got no verdict: %d with a 503, %d with an error (%s)", lost, l.sent, lost-l.failed, l.failed, l.failure)
 	}
+	if l.statuses[w.status] == 0 {
+		return fmt.Errorf("no reply was a %d; replies by status: %v", w.status, l.statuses)
+	}
 	if w.runaway && c.decides() {
 		least, most := min(w.limits.key, l.sent)-lost, w.limits.key*l.windows(c, w)
 		if c.lags {

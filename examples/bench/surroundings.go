@@ -43,7 +43,7 @@ func (e *entry) serveLookup(w workload) string {
 		}
 	}))
 	e.cleanups = append(e.cleanups, backend.Close)
-	return fmt.Sprintf("lookup: {url: %q, timeout: 1s}\n", backend.URL)
+	return fmt.Sprintf("lookup: {url: %q, timeout: 10s}\n", backend.URL)
 }
 
 // delay returns an address that leads to node, and holds back each of its replies.

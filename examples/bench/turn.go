@@ -43,7 +43,7 @@ func (b *bench) beginTurn(ctx context.Context, c contestant, traffic *traffic) (
 	t.ledger = newLedger()
 	if err == nil && c.decides() && traffic.status == http.StatusOK {
 		// Otherwise a slower contestant would be timed on more first requests than a faster one.
-		_, err = t.direct(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys})
+		_, err = t.direct(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys, Timeout: time.Minute})
 	}
 	if err != nil {
 		t.entry.close()
@@ -57,7 +57,7 @@ type sender func(context.Context, driver.Load) (driver.Result, error)
 
 // direct sends the traffic's next requests to the contestant's gRPC ports.
 func (t *turn) direct(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Addrs, load.TLS, load.Timeout = t.entry.addrs, t.entry.tls, t.timeout
+	load.Addrs, load.TLS, load.Timeout = t.entry.addrs, t.entry.tls, cmp.Or(load.Timeout, t.timeout)
 	load.Streams = cmp.Or(load.Streams, streams/len(load.Addrs))
 	load.Request = t.traffic.from(t.ledger.sent, t.encode)
 	result, err := driver.GRPC(ctx, t.service, load)
