@@ -34,13 +34,11 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 		decision.Took = time.Since(arrived)
 		s.queue.leave(decision.Took, decision.Cause == observe.Expired)
 	} else {
-		s.log.Warn("overloaded: shedding requests")
+		s.warnOfShedding()
 		decision = c.fail(reply.Unavailable, observe.Overloaded)
 	}
 
-	if s.observer != nil {
-		s.observer.Decided(decision)
-	}
+	s.observe(decision)
 	s.tracer.Describe(stream.Context(), &decision)
 	if err == nil {
 		err = stream.SendMsg(&c.response)
@@ -78,4 +76,10 @@ func (c *call) fail(verdict reply.Verdict, cause observe.Cause) observe.Decision
 	decision := new(reply.Case).Write(&c.response, &c.request, verdict)
 	decision.Cause = cause
 	return decision
+}
+
+func (s *Server) observe(decision observe.Decision) {
+	if s.observer != nil {
+		s.observer.Decided(decision)
+	}
 }

@@ -14,17 +14,22 @@ type model struct {
 	waiting  []time.Time
 
 	served, shed int
+	turnedAway   int // of those shed
 	longestWait  time.Duration
 }
 
 // run has arrivals requests come each millisecond, and counts from zero.
 func (m *model) run(span time.Duration, arrivals int) {
-	m.served, m.shed, m.longestWait = 0, 0, 0
+	m.served, m.shed, m.turnedAway, m.longestWait = 0, 0, 0, 0
 	for end := m.now.Add(span); m.now.Before(end); m.now = m.now.Add(time.Millisecond) {
 		for range arrivals {
-			if m.queue.join(m.now) {
+			switch {
+			case m.queue.swamped.Load() && m.queue.turnsAway(m.now):
+				m.shed++
+				m.turnedAway++
+			case m.queue.join(m.now):
 				m.waiting = append(m.waiting, m.now)
-			} else {
+			default:
 				m.shed++
 			}
 		}
@@ -76,7 +81,7 @@ func TestTwiceTheCapacityIsShedAndTheRestAnsweredInTime(t *testing.T) {
 		if m.served < capacity*4900 || m.longestWait > 150*time.Millisecond {
 			t.Errorf("at %d a millisecond: %d served in 5 s, after up to %v", capacity, m.served, m.longestWait)
 		}
-		m.run(200*time.Millisecond, capacity/2)
+		m.run(300*time.Millisecond, capacity/2)
 		m.run(2*time.Second, capacity/2)
 		if m.shed != 0 {
 			t.Errorf("at %d a millisecond: %d shed after the load fell", capacity, m.shed)
@@ -84,6 +89,21 @@ func TestTwiceTheCapacityIsShedAndTheRestAnsweredInTime(t *testing.T) {
 		if m.run(200*time.Millisecond, 10); m.shed != 0 {
 			t.Errorf("at %d a millisecond: %d of a later burst shed", capacity, m.shed)
 		}
+	}
+}
+
+func TestDenialsGiveWayToErrorsOnlyWhileRequestsWouldExpire(t *testing.T) {
+	m := model{capacity: 100, timeout: 200 * time.Millisecond, now: epoch}
+	for range 2 {
+		if m.run(2*time.Second, 150); m.shed == 0 || m.turnedAway != 0 {
+			t.Errorf("while keeping up: %d shed, %d of them with an error", m.shed, m.turnedAway)
+		}
+		m.capacity = 10
+		if m.run(2*time.Second, 150); m.turnedAway < m.shed/2 {
+			t.Errorf("after falling behind: %d shed, %d of them with an error", m.shed, m.turnedAway)
+		}
+		m.capacity = 100
+		m.run(2*time.Second, 1)
 	}
 }
 

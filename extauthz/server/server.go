@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
@@ -46,6 +47,7 @@ type Server struct {
 	health   *health.Server
 	draining atomic.Bool
 	queue    queue
+	warnings rate.Sometimes
 }
 
 const (
@@ -61,7 +63,8 @@ const (
 // New returns a Server that reports itself healthy until it is drained. Health
 // says nothing of memcached: Envoy would eject every replica at once.
 func New(decide Decider, o Options) *Server {
-	o.Log = cmp.Or(o.Log, slog.Default())
+	s := &Server{decide: decide, observer: o.Observer, tracer: o.Tracer, log: cmp.Or(o.Log, slog.Default()), health: health.NewServer()}
+	s.warnings.Interval = 10 * time.Second
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		grpc.NumStreamWorkers(workers),
@@ -75,15 +78,13 @@ func New(decide Decider, o Options) *Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
 		// This finds the connections of an Envoy whose host has gone.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+		grpc.InTapHandle(s.turnAway),
 		o.Tracer.ServerOption(),
 	}
 	if o.TLS != nil {
-		options = append(options, grpc.Creds(handshaker{credentials.NewTLS(nil), o.TLS, o.Log}))
+		options = append(options, grpc.Creds(handshaker{credentials.NewTLS(nil), o.TLS, s.log}))
 	}
-	s := &Server{
-		decide: decide, observer: o.Observer, tracer: o.Tracer, log: o.Log,
-		grpc: grpc.NewServer(options...), health: health.NewServer(),
-	}
+	s.grpc = grpc.NewServer(options...)
 	// Check is unary on the wire. As a stream, its handler runs before the message
 	// is read and after the reply is encoded, so it can shed and can reuse both.
 	s.grpc.RegisterService(&grpc.ServiceDesc{

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -119,6 +120,29 @@ func TestARequestThatExpiresInTheQueueIsNotDecided(t *testing.T) {
 	if decided.Load() != 0 {
 		t.Error("it was decided")
 	}
+}
+
+func TestASwampedServerTurnsAwayOnlyChecksThatWouldSoonTimeOut(t *testing.T) {
+	s := start(t, Options{}, func(context.Context, string) {})
+	s.expect(t, "/", 200)
+	swamp := func() {
+		s.queue.length.Store(largestBurst + 1)
+		s.queue.lagging.Store(true)
+		s.queue.lastShed.Store(math.MaxInt64)
+		s.queue.limit.Store(shortQueue)
+		s.queue.swamped.Store(true)
+	}
+	soon, cancel := context.WithTimeout(t.Context(), shortTimeout)
+	defer cancel()
+	swamp()
+	if _, err := s.call(soon, "/"); status.Code(err) != codes.Unavailable {
+		t.Errorf("with a short timeout: %v", err)
+	}
+	swamp()
+	if _, err := health.NewHealthClient(s.conn).Check(soon, &health.HealthCheckRequest{}); err != nil {
+		t.Errorf("a health check: %v", err)
+	}
+	s.expect(t, "/with-no-timeout", 503)
 }
 
 func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
