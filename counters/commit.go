@@ -26,6 +26,7 @@ type link struct {
 	version Version
 	sum     uint64 // of the value last read or written
 	logSize int
+	tag     uint64 // of the last entry sent to the log
 	// blind: version is the latest that this replica can know of, so a write may
 	// be tried without a read. A new slot guesses that there is no item yet.
 	blind bool
@@ -165,7 +166,8 @@ func (c *commit) swap(next *item, clock int64) error {
 
 // appendToLog has the steps decided by their place in the item's log.
 func (c *commit) appendToLog(now int64) error {
-	tag, generation := rand.Uint64(), c.slot.seen.generation
+	c.tag = nextTag(c.tag)
+	tag, generation := c.tag, c.slot.seen.generation
 	c.buffer = encodeEntry(c.buffer, tag, generation, now, c.pending)
 	appended, after, err := c.store.Append(c.name, c.buffer)
 	if err == nil {

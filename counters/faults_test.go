@@ -273,3 +273,18 @@ func TestFailNeverRefusesFromAnOldSightOfAnItem(t *testing.T) {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}
 }
+
+// Every commit reads the whole item, so its size is a hot account's bandwidth.
+func TestAContendedItemKeepsOneReceiptForEachReplica(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 10_000)
+	store.beforeSwap = func() { take(t, other, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	store.beforeSwap = nil
+	wantAdmitted(t, 1000, 1000, inTurn(l, other), charge)
+	stored, err := store.Get(*store.lastItem.Load())
+	if size, appends := len(stored.Value), l.Stats().Appends; err != nil || appends < 400 || size > 1500 {
+		t.Errorf("after %d appends the item has %d bytes, %v", appends, size, err)
+	}
+}

@@ -1,5 +1,10 @@
 package counters
 
+import (
+	"math/rand/v2"
+	"slices"
+)
+
 // When replicas compete for a hot item, compare-and-swap starves whichever is
 // furthest from the store. So a replica that loses appends its claims to the
 // item instead, which cannot fail, and reads the item back. Every reader replays
@@ -14,7 +19,18 @@ const (
 	// A receipt then has the verdicts, for this long and within this size.
 	receiptLife  = 500
 	receiptsSize = 16 << 10
+
+	// An entry's tag is its writer, with a serial number in this many low bits.
+	serialBits = 16
 )
+
+// nextTag follows a slot's last tag. From 0, it draws the slot's name as a writer.
+func nextTag(last uint64) uint64 {
+	if last == 0 {
+		last = rand.Uint64()
+	}
+	return last>>serialBits<<serialBits | (last+1)%(1<<serialBits)
+}
 
 // encodeEntry writes one frame of the log:
 //
@@ -68,6 +84,9 @@ func (c *claim) decode(f *fields, now int64) {
 func (it *item) replay(log []byte) error {
 	var c claim
 	var verdicts []byte
+	if len(log) > 0 {
+		it.receipts = slices.Clone(it.receipts) // they are still part of the stored value
+	}
 	for len(log) > 0 {
 		f, rest, err := cutFrame(log)
 		if err != nil {
@@ -90,6 +109,7 @@ func (it *item) replay(log []byte) error {
 		if f.bad {
 			return errCorrupt
 		}
+		it.receipts = it.receipts.withoutWriterOf(tag)
 		it.receipts = append(appendNumber(appendNumber(appendID(it.receipts, tag), now), len(verdicts)), verdicts...)
 	}
 	return nil
@@ -113,6 +133,18 @@ func (r receipts) deliver(tag uint64, steps []*step) bool {
 		}
 	}
 	return false
+}
+
+// withoutWriterOf removes, in place, the receipt of a writer's last entry. It has
+// one commit in flight, so with a new entry it has no more use for that one.
+func (r receipts) withoutWriterOf(tag uint64) receipts {
+	for f := (fields{rest: r}); f.more(); {
+		start := len(r) - len(f.rest)
+		if found, _, _ := cutReceipt(&f); found>>serialBits == tag>>serialBits {
+			return append(r[:start], f.rest...)
+		}
+	}
+	return r
 }
 
 // recent is the receipts worth keeping at now.
