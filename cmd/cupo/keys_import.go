@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/keys/edit"
 )
@@ -32,5 +33,8 @@ func (c *keysImportCmd) Run() error {
 		return fmt.Errorf("nothing was imported:\n%w", err)
 	}
 	fmt.Fprintf(os.Stderr, "Keys imported: %d. Already there: %d.\n", added, len(all)-added)
+	if !slices.ContainsFunc(all, func(key edit.NewKey) bool { return !key.LooksHashed }) {
+		fmt.Fprintln(os.Stderr, "Every secret is 64 hex digits, and was taken as the secret itself. If they are hashes, remove these entries and import with --hashed.")
+	}
 	return nil
 }

@@ -50,7 +50,7 @@ func Read(path string) ([]*yamlfile.File, error) {
 // in that directory that are not hidden, by name.
 func Files(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // reading it reports the error
+		return []string{path}, nil // reading it reports the error
 	}
 	// Kubernetes swaps ..data to update a Secret. Following it once gives files
 	// of one version, and new ones before their links are made.

@@ -21,7 +21,7 @@ func NewSecret() string { return "cupo_" + rand.Text() }
 // DigestOf hashes a secret.
 func DigestOf(secret string) Digest {
 	// Sum256 only reads, and a copy of a long token would be an allocation.
-	return sha256.Sum256(unsafe.Slice(unsafe.StringData(secret), len(secret))) //nolint:gosec // see above
+	return sha256.Sum256(unsafe.Slice(unsafe.StringData(secret), len(secret)))
 }
 
 // String is the digest in lower-case hex.

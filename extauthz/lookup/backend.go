@@ -70,7 +70,7 @@ func (b *backend) ask(secret string, digest keys.Digest) (*keys.Remote, error) {
 }
 
 func mentions(err error, body []byte, secret string) bool {
-	quoted, _ := json.Marshal(secret) //nolint:errchkjson // a string always encodes
+	quoted, _ := json.Marshal(secret) // a string always encodes
 	return strings.Contains(err.Error(), secret) || bytes.Contains(body, []byte(secret)) || bytes.Contains(body, quoted[1:len(quoted)-1])
 }
 

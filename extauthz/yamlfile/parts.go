@@ -30,6 +30,10 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 			p.end = cutter.next(p.start + size)
 			p.closer = cutter.closer()
 			root, err := p.parse(known)
+			if err == nil && p.end < len(f.text) && !endsInEntries(root.raw, p.closer != "") {
+				p.end, p.closer = len(f.text), "" // the cutter was misled, so cut no more
+				root, err = p.parse(known)
+			}
 			if err != nil {
 				yield(Node{}, err)
 				return
@@ -51,6 +55,15 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 			p = &part{file: f, start: p.end, firstLine: p.firstLine + countLines(f.text[p.start:p.end]), opener: cutter.opener(name)}
 		}
 	}
+}
+
+// endsInEntries reports whether the last field of root is a list or mapping, in brackets or not.
+func endsInEntries(root *yaml.Node, inBrackets bool) bool {
+	if root.Kind != yaml.MappingNode || len(root.Content) == 0 {
+		return false
+	}
+	last := root.Content[len(root.Content)-1]
+	return len(last.Content) > 0 && isFlow(last) == inBrackets
 }
 
 // lineBreaks are those that the parser counts.
@@ -139,13 +152,13 @@ func (c *cutter) startsEntry() bool {
 	rest, indent := c.text[c.at:], c.at-c.lineStart
 	dash := rest[0] == '-' && (len(rest) == 1 || isBlank(rest[1]))
 	switch {
-	case strings.IndexByte("[{%:", rest[0]) >= 0, bytes.HasPrefix(rest, []byte("---")), bytes.HasPrefix(rest, []byte("...")):
+	case strings.IndexByte("[{%", rest[0]) >= 0, bytes.HasPrefix(rest, []byte("---")), bytes.HasPrefix(rest, []byte("...")):
 	case c.rootIndent < 0, indent <= c.rootIndent && !dash:
 		c.rootIndent, c.entryIndent = indent, -1
 	case c.entryIndent < 0:
 		c.entryIndent, c.dashes = indent, dash
 	default:
-		return indent == c.entryIndent && dash == c.dashes
+		return indent == c.entryIndent && dash == c.dashes && rest[0] != ':'
 	}
 	return false
 }

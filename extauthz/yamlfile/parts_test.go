@@ -46,6 +46,7 @@ var layouts = map[string]string{
 	"flow list":  "keys: [ # all\n  {id: a, x: [1, 2]},\n  {id: \"b],\"}, {id: c},\n]\naccounts: {a: 1, b: 2}\n",
 	"JSON":       `{"keys":[{"id":"a\",\\"},{"id":"b"},{"id":"c"}],"accounts":{"a":{"plan":"p"},"b":{}}}`,
 	"tabbed":     "{\n\t\"keys\": [\n\t\t{\n\t\t\t\"id\": 1\n\t\t},\n\t\t{\"id\": 2},\n\t\t{\"id\": 3}\n\t]\n}\n",
+	"no name":    "keys:\n  : {a, b}\n  c: 1\n  ? d\n  : 2\n  e: 3\n",
 	"odd breaks": "keys: # a\u2028\n  - a\n  - b\n  - c\n",
 }
 
@@ -64,6 +65,12 @@ func TestPartsHoldWhatTheWholeFileDoes(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestTextThatOnlyLooksLikeEntriesIsNotCut(t *testing.T) {
+	if got, parts, err := inParts("keys: a\n  - b\n  - c\n", 0); err != nil || parts != 1 || len(got) != 0 {
+		t.Fatal(got, parts, err)
 	}
 }
 

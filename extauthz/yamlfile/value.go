@@ -76,7 +76,7 @@ func doubleQuoted(text string) string {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) //nolint:errchkjson // a string always encodes
+	_ = encoder.Encode(text) // a string always encodes
 	var quoted strings.Builder
 	for _, r := range strings.TrimSpace(encoded.String()) {
 		if r <= 0xffff && !strconv.IsPrint(r) {

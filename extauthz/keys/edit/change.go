@@ -21,6 +21,7 @@ type NewKey struct {
 	Digest            keys.Digest
 	Policies          []string
 	Expires           keys.Moment
+	LooksHashed       bool // its secret is 64 hex digits, as a digest would be
 }
 
 func text(name, value string) yamlfile.Pair {

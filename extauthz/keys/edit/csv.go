@@ -81,7 +81,7 @@ func readRows(name string, data []byte) ([]row, error) {
 			return nil, yamlfile.Faults{{File: name, Line: cause.StartLine, Problem: cause.Err.Error(), Fix: `put the whole value in quotes, and double each " inside it`}}
 		}
 		if err != nil { // the end, as memory can't fail to be read
-			return rows, nil //nolint:nilerr // see above
+			return rows, nil
 		}
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
@@ -117,7 +117,10 @@ func separator(data []byte) rune {
 	return best
 }
 
-var rounded = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
+var (
+	rounded   = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
+	hexDigest = regexp.MustCompile(`^[[:xdigit:]]{64}$`)
+)
 
 func (l layout) key(r row, hashed bool) (NewKey, error) {
 	cell := func(i int) string {
@@ -150,5 +153,6 @@ func (l layout) key(r row, hashed bool) (NewKey, error) {
 	case !utf8.ValidString(secret) || strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return key, errors.New("the secret holds a character that no header can carry; remove it, and save the file as UTF-8")
 	}
+	key.LooksHashed = hexDigest.MatchString(secret)
 	return key, nil
 }

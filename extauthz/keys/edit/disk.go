@@ -66,7 +66,7 @@ func resolve(path string) (string, error) {
 		}
 		link, err := os.Readlink(filepath.Join(dir, name))
 		if err != nil {
-			return filepath.Join(dir, name), nil //nolint:nilerr // it is not a link
+			return filepath.Join(dir, name), nil // it is not a link
 		}
 		if path = link; !filepath.IsAbs(link) {
 			path = dir + "/" + link
