@@ -48,10 +48,11 @@ lint: $(LINTER) ## go vet and golangci-lint
 $(LINTER):
 	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 
+# Left alone, go test spends up to a minute shrinking each new input, and hardly fuzzes.
 fuzz: ## each fuzz target in turn, for FUZZTIME
 	@set -e; grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' cmd counters envoy examples extauthz | while IFS=': ' read -r file _ target; do \
 		echo "$$file: $$target"; \
-		go test -C "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		go test -C "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 	done
 
 load: ## mixed traffic through Envoy, checked against the limits (RATE, DURATION)

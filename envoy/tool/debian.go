@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
-// debianProgram says which package holds a program, and where in it.
-type debianProgram struct{ pkg, path string }
+// debianProgram says which packages hold a program and its data, and where in them it is.
+type debianProgram struct{ packages, path string }
 
 var debianPrograms = map[string]debianProgram{
 	// Debian's /usr/bin/chromium is a script that only works when installed.
-	"chromium":        {"chromium", "usr/lib/chromium/chromium"},
+	"chromium":        {"chromium chromium-common", "usr/lib/chromium/chromium"},
 	"curl":            {"curl", "usr/bin/curl"},
 	"memcached":       {"memcached", "usr/bin/memcached"},
 	"nginx":           {"nginx", "usr/sbin/nginx"},
@@ -36,7 +37,7 @@ export LD_LIBRARY_PATH
 exec "$root/%s" "$@"
 `
 
-// unpack downloads the package, and those of its dependencies that the machine
+// unpack downloads the packages, and those of their dependencies that the machine
 // lacks, and unpacks them under dir. apt keeps its state in dir too, so this
 // needs no root and installs nothing.
 func (p debianProgram) unpack(ctx context.Context, dir string) error {
@@ -57,7 +58,8 @@ func (p debianProgram) unpack(ctx context.Context, dir string) error {
 	}
 	// One unreachable source fails the update, though another may hold the package.
 	errUpdate := apt("update")
-	if err := apt("install", "--download-only", "--reinstall", "--no-install-recommends", p.pkg); err != nil {
+	download := []string{"install", "--download-only", "--reinstall", "--no-install-recommends"}
+	if err := apt(append(download, strings.Fields(p.packages)...)...); err != nil {
 		return errors.Join(errUpdate, err)
 	}
 
