@@ -40,9 +40,9 @@ static_resources:
                         - name: ping
                           match: {path: /ping}
                           direct_response: {status: 200, body: {inline_string: "pong\n"}}
-                        # A route may name its policy.
+                        # A route may name its policy. A plain prefix takes in /reports;x too.
                         - name: reports
-                          match: {path_separated_prefix: /reports, case_sensitive: false}
+                          match: {prefix: /reports, case_sensitive: false}
                           route: {cluster: upstream}
                           typed_per_filter_config:
                             cupo:
@@ -128,3 +128,10 @@ static_resources:
       common_lb_config:
         update_merge_window: 0s
         healthy_panic_threshold: {value: 1}  # try unhealthy replicas only when no other is left
+
+overload_manager:  # so that idle clients cannot take every file descriptor
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 20000

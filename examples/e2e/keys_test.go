@@ -97,7 +97,7 @@ func TestImportedKeysAndKeysAddedAtOnceAllWork(t *testing.T) {
 		})
 	}
 	all.Wait()
-	for _, k := range append(added, plain, hashed) {
+	for _, k := range append([]stack.Key{plain, hashed}, added...) {
 		as(t, s, k).settles("/quota", 200)
 		as(t, s, k).get("/").want(200, "RateLimit-Remaining: 9").wantUpstream("X-Cupo-Key: " + k.ID)
 	}

@@ -129,7 +129,7 @@ func TestPathsCannotBeGamed(t *testing.T) {
 func TestBehindTheShippedEnvoyAnOddPathIsCountedAsWhatTheUpstreamGetsOrRefused(t *testing.T) {
 	t.Parallel()
 	c := as(t, shipped(t), freshKey())
-	for _, path := range []string{"/tiered/../calendar", "//calendar", "/tiered/%2e%2e/calendar", "/healthz/../calendar"} {
+	for _, path := range []string{"/tiered/../calendar", "//calendar", "/tiered/%2e%2e/calendar", "/healthz/../calendar", "/%72eports", "/REPORTS;x"} {
 		c.get(path).want(200, "RateLimit-Limit: 60")
 	}
 	c.get("/tiered%2F..%2Fcalendar").want(400)

@@ -125,3 +125,16 @@ func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 	c.with("Authorization", "Bearer "+tokens[0].Secret).get("/user").want(200, "X-RateLimit-Remaining: 4996")
 	c.with("Authorization", "Bearer wrong").get("/user").want(401)
 }
+
+func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
+	t.Parallel()
+	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
+	s.Replicas[0].Kill()
+	s.Replicas[1].Kill()
+	must(t, s.AwaitHealthy(1))
+	c := as(t, s, keyOnItsOwn)
+	c.allows(10, "/")
+
+	s.Replicas[2].Kill()
+	c.get("/").want(503).wantLogged(s, logLine{})
+}
