@@ -85,7 +85,8 @@ func (c *commit) attempt() error {
 	clock, seen := c.clock(), &c.slot.seen
 	contended := clock-c.contendedAt < contendedFor && clock-c.slot.confirmedAt < trustedFor
 	logOpen := contended && !c.unsaved && c.version.exists() && c.logSize < maxLog
-	if !logOpen && !(c.blind && (c.fresh || c.alone >= aloneEnough)) {
+	worthSwapping := c.blind && (c.fresh || c.alone >= aloneEnough)
+	if !logOpen && !worthSwapping {
 		return c.read()
 	}
 

@@ -62,8 +62,8 @@ func TestFormat1IsRead(t *testing.T) {
 	if _, err := l.Take(t.Context(), charges, Fail); err != nil {
 		t.Fatal(err)
 	}
-	for i, wait := range []time.Duration{58, 48, 58, 4} {
-		if got := charges[i].Result; got.Used != 5 || got.Wait != wait*time.Second {
+	for i, wait := range []int{58, 48, 58, 4} {
+		if got := charges[i].Result; got.Used != 5 || got.Wait != time.Duration(wait)*time.Second {
 			t.Errorf("%s: got %+v, want 5 used and a wait of %d s", charges[i].Meter.algorithm, got, wait)
 		}
 	}

@@ -128,7 +128,7 @@ func agreeWithModel(t *rapid.T, next func() *counters.Limiter, clock *clock) {
 			if admitted && (got.Remaining != m.size-used || got.Wait != want) || got.Wait > want || got.Remaining < m.size-used {
 				t.Fatalf("limit %d: got %+v, want %d remaining and a wait of %s", i, got, m.size-used, want)
 			}
-			if single := next() == next(); single && (got.Remaining != m.size-used || got.Wait != want) {
+			if one, other := next(), next(); one == other && (got.Remaining != m.size-used || got.Wait != want) {
 				t.Fatalf("limit %d: refused with %+v, want %d remaining and a wait of %s", i, got, m.size-used, want)
 			}
 		}

@@ -139,7 +139,7 @@ func TestCalendarWindowsEndOnTheLocalClock(t *testing.T) {
 
 func TestWindowsAreReadInAnySpelling(t *testing.T) {
 	for text, want := range map[string]string{
-		"1s": "1s", "60s": "1m", "90s": "90s", " 1 H ": "1h", "24h": "1d", "7d": "1w", "30d": "30d", "1mo": "1mo", "12MO": "12mo",
+		"1s": "1s", "60s": "1m", "90s": "90s", " 1 H ": "1h", "24h": "1d", "7d": "1w", "30d": "30d", "1mo": "1mo", "12MO": "12mo", //nolint:gocritic // the spaces are the point
 		"0s": "between", "367d": "between", "60": "unit", "1.5h": "unit", "500ms": "unit", "": "unit", "1M": "minutes or months",
 	} {
 		w, err := counters.ParseWindow(text)

@@ -29,7 +29,9 @@ func fixture(t *testing.T, name string) string {
 }
 
 func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
-	day := func(t time.Time) string { return strings.TrimPrefix(t.UTC().Format(time.RFC3339), "0001-01-01T00:00:00Z") }
+	day := func(t time.Time) string {
+		return strings.TrimPrefix(t.UTC().Format(time.RFC3339), "0001-01-01T00:00:00Z")
+	}
 	const full = "full acme pro [api] 2101-06-01T00:00:00Z {120 0 false} {0 0 true} {5 8 false} {9000 0 false}"
 	const rotated = "rotated acme [api] 2101-06-01T00:00:00Z {120 0 false} {0 0 true}"
 	for _, c := range []struct{ file, secret, want string }{

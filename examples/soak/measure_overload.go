@@ -10,6 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/cupo-ratelimit/cupo/examples/bench/driver"
 	"github.com/cupo-ratelimit/cupo/examples/faults"
 	"github.com/cupo-ratelimit/cupo/examples/stack"
@@ -43,11 +46,11 @@ func measureOverload(ctx context.Context, s scale) error {
 		t := newTable(fmt.Sprintf("overload: one replica, held to %d%% of a core, serves %.0f requests a second", 100*cpuQuota/cpuPeriod, capacity),
 			"load\toffered/s\t200/s\tp99 of 200\t503/s\tp50 of 503\tp99 of 503\ttimed out/s")
 		for _, phase := range []struct {
-			name  string
-			share float64
-			lasts time.Duration
+			name    string
+			share   float64
+			seconds int
 		}{{"half", 0.5, 3}, {"twice, at first", 2, 3}, {"twice", 2, 10}, {"half, at first", 0.5, 1}, {"half", 0.5, 3}} {
-			r := load.atRate(ctx, phase.share*capacity, s.time(phase.lasts*time.Second))
+			r := load.atRate(ctx, phase.share*capacity, s.time(time.Duration(phase.seconds)*time.Second))
 			const ok, shed = http.StatusOK, http.StatusServiceUnavailable
 			t.row("%s\t%.0f\t%.0f\t%s\t%.0f\t%s\t%s\t%.0f", phase.name, r.rate(ok)+r.rate(shed)+r.rate(timedOut),
 				r.rate(ok), r.quantile(ok, 0.99), r.rate(shed), r.quantile(shed, 0.5), r.quantile(shed, 0.99), r.rate(timedOut))
@@ -119,8 +122,11 @@ func (o *offers) send(ctx context.Context, n int, timeout time.Duration, into ou
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	sent := time.Now()
-	answer, _ := o.caller.Ask(ctx, o.checks[n%len(o.checks)]) // an error leaves the status timedOut
+	answer, err := o.caller.Ask(ctx, o.checks[n%len(o.checks)]) // an error leaves the status timedOut
 	took := time.Since(sent)
+	if status.Code(err) == codes.Unavailable { // the cheapest way to shed, which Envoy makes a 503
+		answer.Status = http.StatusServiceUnavailable
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	into.latencies[answer.Status] = append(into.latencies[answer.Status], took)
