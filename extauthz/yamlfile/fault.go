@@ -28,7 +28,7 @@ func (p Position) Place() string {
 }
 
 // A Fault is one thing wrong with a file, and what to do about it.
-type Fault struct {
+type Fault struct { //nolint:errname // it is what users are told that a file has
 	File    string
 	Line    int
 	Problem string
@@ -45,7 +45,7 @@ func (f Fault) Error() string {
 }
 
 // Faults is everything found wrong, so that one round of edits can fix it all.
-type Faults []Fault
+type Faults []Fault //nolint:errname // as for Fault
 
 // maxShown keeps one mistake, repeated on a million lines, out of the log.
 const maxShown = 100

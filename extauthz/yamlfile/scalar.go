@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"encoding"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -80,13 +81,13 @@ func ParseInt(text string) (int64, bool) {
 
 // ParseDuration reads what time.ParseDuration does, and days, but nothing negative.
 func ParseDuration(text string) (time.Duration, error) {
-	plain, scale := strings.ReplaceAll(text, " ", ""), time.Duration(1)
+	plain, scale := strings.ReplaceAll(text, " ", ""), int64(1)
 	if days, ok := strings.CutSuffix(plain, "d"); ok && strings.Trim(days, "0123456789.") == "" {
 		plain, scale = days+"h", 24
 	}
 	duration, err := time.ParseDuration(plain)
-	if err != nil || duration < 0 || duration*scale/scale != duration {
+	if err != nil || duration < 0 || int64(duration) > math.MaxInt64/scale {
 		return 0, fmt.Errorf("%q is not a length of time, such as 30s, 24h or 7d", text)
 	}
-	return duration * scale, nil
+	return time.Duration(int64(duration) * scale), nil
 }
