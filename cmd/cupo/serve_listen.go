@@ -20,7 +20,7 @@ func listen(address string) (net.Listener, error) {
 		return net.Listen("tcp", address)
 	}
 	if path == "" {
-		return nil, errors.New("write a path after unix:")
+		return nil, errors.New("write unix:PATH, with a path")
 	}
 	if isStaleSocket(path) {
 		if err := os.Remove(path); err != nil {

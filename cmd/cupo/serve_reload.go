@@ -16,6 +16,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 	"github.com/cupo-ratelimit/cupo/extauthz/reload"
+	"github.com/cupo-ratelimit/cupo/extauthz/server"
 )
 
 // A follower loads files and keeps them in force until ctx ends. Each has a
@@ -72,7 +73,10 @@ func (f follower) keys(service *extauthz.Service, path string) error {
 			files, _ := keys.Files(path) // Read reports the fault
 			return files
 		},
-		Read: func() (*keys.Set, error) { return keys.Load(path) },
+		Read: func() (*keys.Set, error) {
+			defer server.CollectOften()()
+			return keys.Load(path)
+		},
 		Apply: func(set *keys.Set) {
 			service.SetKeys(set)
 			if set.Len() >= 10_000 {

@@ -2,12 +2,13 @@ package server
 
 import (
 	"os"
+	"runtime/debug"
 )
 
 // ballast is never touched, so it is never resident. The collector counts it as
 // live all the same, and so lets a small heap grow 64 MB more between cycles.
-// GOGC=400 is no faster, and would make a large heap five times its size.
-var ballast []byte //nolint:unused // it only has to be reachable
+// GOGC=400 would do the same for it, but make a large heap five times its size.
+var ballast []byte
 
 // TuneCollector suits the garbage collector to a server, unless GOGC or
 // GOMEMLIMIT is set. Call it first, while the heap is fresh: memory that has
@@ -16,4 +17,15 @@ func TuneCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		ballast = make([]byte, 64<<20)
 	}
+}
+
+// CollectOften keeps the heap close to what is live until restore is called,
+// for a spell that makes much garbage. Spells must not overlap. Like
+// [TuneCollector], it leaves an operator's own settings alone.
+func CollectOften() (restore func()) {
+	if ballast == nil {
+		return func() {}
+	}
+	usual := debug.SetGCPercent(30)
+	return func() { debug.SetGCPercent(usual) }
 }
