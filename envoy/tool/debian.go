@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 )
@@ -41,6 +42,9 @@ exec "$root/%s" "$@"
 // lacks, and unpacks them under dir. apt keeps its state in dir too, so this
 // needs no root and installs nothing.
 func (p debianProgram) unpack(ctx context.Context, dir string) error {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return err
+	}
 	state := filepath.Join(dir, "apt")
 	for _, sub := range []string{"lists", "archives"} {
 		if err := os.MkdirAll(filepath.Join(state, sub, "partial"), 0o755); err != nil {

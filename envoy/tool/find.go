@@ -32,7 +32,7 @@ func Find(name string) (string, error) {
 	}
 	dir, err := Fetch(name, source.unpack)
 	if err != nil {
-		return "", fmt.Errorf("%s is not on PATH; install it (%w)", name, err)
+		return "", fmt.Errorf("%s is not on PATH; install it: %w", name, err)
 	}
 	return filepath.Join(dir, launcherName), nil
 }
