@@ -21,7 +21,7 @@ import (
 const (
 	// No client on the same machine could offer twice what a whole replica serves,
 	// so it gets this much of one core in each period, as under a container's limit.
-	cpuQuota, cpuPeriod = 500 * time.Microsecond, 10 * time.Millisecond
+	cpuQuota, cpuPeriod = 1500 * time.Microsecond, 10 * time.Millisecond
 	// envoyTimeout is as in envoy.yaml.
 	envoyTimeout = 200 * time.Millisecond
 )
