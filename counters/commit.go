@@ -22,7 +22,6 @@ const (
 
 // A link is how a slot stands with the store.
 type link struct {
-	name    string
 	version Version
 	sum     uint64 // of the value last read or written
 	logSize int
@@ -40,13 +39,21 @@ type link struct {
 type commit struct {
 	*Limiter
 	*link
+	*workspace
+	name    string
 	shard   *shard
 	slot    *slot
 	pending []*step
-	buffer  []byte
 	// fresh: the slot was read after the batch was queued, so that outcomes
 	// which need no write are final.
 	fresh bool
+}
+
+// A workspace is room for a commit, which the request that leads it lends.
+type workspace struct {
+	batch  []*step
+	draft  item // the next state, or one just read
+	buffer []byte
 }
 
 // run returns an error only for the steps that it leaves pending.
@@ -91,7 +98,8 @@ func (c *commit) attempt() error {
 	}
 
 	now := seen.timeFor(clock)
-	next, changed, horizon := seen.clone(now), c.unsaved, now
+	next, changed, horizon := &c.draft, c.unsaved, now
+	next.copyFrom(seen, now)
 	for _, s := range c.pending {
 		s.prepare(now)
 		changed = next.apply(&s.claim, now) || changed
@@ -109,7 +117,7 @@ func (c *commit) attempt() error {
 		return c.read()
 	}
 	next.written, next.keptUntil = now, max(next.expires(), horizon)+lifeSlack
-	return c.swap(&next, clock)
+	return c.swap(next, clock)
 }
 
 func (c *commit) read() error {
@@ -153,7 +161,7 @@ func (c *commit) swap(next *item, clock int64) error {
 			c.tally.refills.Add(1)
 		}
 		c.pending, c.unsaved, c.sum, c.logSize = nil, false, xxhash.Sum64(c.buffer), 0
-		c.publish(next)
+		c.publish(next, clock)
 	} else if c.fresh {
 		c.tally.conflicts.Add(1)
 		c.contendedAt = clock
@@ -195,15 +203,17 @@ func (c *commit) unchanged(stored Stored) bool {
 // since, or missed charges, the old state is merged in, and is to be written.
 func (c *commit) absorb(stored Stored) error {
 	c.version, c.blind, c.fresh = stored.Version, true, true
-	if c.unchanged(stored) && !c.unsaved && c.slot.seen.written <= c.clock()+maxSkew {
-		c.publish(nil)
+	clock, backup := c.clock(), &c.slot.seen
+	if c.unchanged(stored) && !c.unsaved && backup.written <= clock+maxSkew {
+		c.publish(nil, clock)
 		return nil
 	}
-	var read item
+	read := &c.draft
+	read.copyFrom(&item{}, 0)
 	c.sum, c.logSize = 0, 0
 	if stored.Version.exists() {
 		var err error
-		if read, c.logSize, err = decodeItem(stored.Value); errors.Is(err, errNewer) {
+		if c.logSize, err = read.decode(stored.Value); errors.Is(err, errNewer) {
 			c.reportBadItem("leaving a memcached item alone, as if its node were down", c.name, err)
 			return err
 		} else if err != nil {
@@ -212,8 +222,7 @@ func (c *commit) absorb(stored Stored) error {
 			c.sum, c.alone = xxhash.Sum64(stored.Value), 0
 		}
 	}
-	clock, backup := c.clock(), &c.slot.seen
-	changed := c.rewind(&read, clock)
+	changed := c.rewind(read, clock)
 	if c.unsaved || read.generation != backup.generation {
 		c.shard.Lock()
 		backup.rewind(clock)
@@ -221,18 +230,20 @@ func (c *commit) absorb(stored Stored) error {
 		changed = read.merge(backup, read.timeFor(clock)) || changed
 	}
 	c.unsaved = changed
-	c.publish(&read)
+	c.publish(read, clock)
 	return nil
 }
 
 // publish records that the store agrees with the slot, or with its next state.
-func (c *commit) publish(next *item) {
-	clock := c.clock()
+func (c *commit) publish(next *item, clock int64) {
 	c.shard.Lock()
 	defer c.shard.Unlock()
 	c.slot.confirmedAt = clock
 	if next != nil {
-		c.slot.seen = *next
+		if cap(c.slot.seen.counters) > 2*len(next.counters) {
+			c.slot.seen = item{} // its room would be mostly waste
+		}
+		c.slot.seen.copyFrom(next, next.written)
 		c.shard.reweigh(c.slot)
 	}
 }

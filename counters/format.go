@@ -41,37 +41,39 @@ func (c *counter) encode(b []byte, written int64) []byte {
 	return b
 }
 
-// decodeItem reads an item and replays its log, whose size it also returns.
-func decodeItem(value []byte) (it item, logSize int, err error) {
+// decode reads a value into the item's room and replays its log, whose size it
+// returns. After an error the item is empty.
+func (it *item) decode(value []byte) (logSize int, err error) {
 	f, log, err := cutFrame(value)
-	if err != nil {
-		return item{}, 0, err
-	}
 	it.generation = f.id()
 	it.written = f.number(0, maxField)
 	it.keptUntil = f.time(it.written)
 	it.spilledUntil = f.time(it.written)
-	it.receipts = f.bytes(f.count())
-	it.counters = make([]counter, f.count())
+	it.receipts = append(it.receipts[:0], f.bytes(f.count())...)
+	it.counters = resized(it.counters, f.count())
 	for i := range it.counters {
 		it.counters[i].decode(&f, it.written)
 		if i > 0 && it.counters[i].id <= it.counters[i-1].id {
 			f.fail()
 		}
 	}
-	if f.bad || f.more() {
-		return item{}, 0, errCorrupt
+	if err == nil && (f.bad || f.more()) {
+		err = errCorrupt
 	}
-	if err := it.replay(log); err != nil {
-		return item{}, 0, err
+	if err == nil {
+		err = it.replay(log)
 	}
-	return it, len(log), nil
+	if err != nil {
+		*it = item{}
+		return 0, err
+	}
+	return len(log), nil
 }
 
 func (c *counter) decode(f *fields, written int64) {
-	c.id, c.algorithm, c.reset = f.id(), f.algorithm(), Epoch(f.number(0, maxField))
+	*c = counter{id: f.id(), algorithm: f.algorithm(), reset: Epoch(f.number(0, maxField)), log: c.log[:0]}
 	if c.algorithm == Sliding {
-		c.log = make([]hit, f.count())
+		c.log = resized(c.log, f.count())
 		c.expires = written
 		for i := range c.log {
 			h := hit{expires: f.time(c.expires), amount: f.number(1, maxField)}

@@ -77,7 +77,7 @@ func TestAnyDamageToAnItemIsNoticed(t *testing.T) {
 	for i := range value {
 		damaged := bytes.Clone(value)
 		damaged[i] ^= 0x10
-		if _, _, err := decodeItem(damaged); err != errCorrupt { //nolint:errorlint // it is never wrapped
+		if _, err := new(item).decode(damaged); err != errCorrupt { //nolint:errorlint // it is never wrapped
 			t.Fatalf("with byte %d changed: %v", i, err)
 		}
 	}
@@ -99,19 +99,18 @@ func FuzzItem(f *testing.F) {
 	entry, _, _ := cutFrame(log)
 	f.Add(first.rest, entry.rest)
 	f.Fuzz(func(t *testing.T, first, entry []byte) {
-		_, _, _ = decodeItem(first) // as a whole value, it must only not panic
+		var read, it, again item
+		_, _ = read.decode(first) // as a whole value, it must only not panic
 		value := framed(first)
 		if len(entry) > 0 {
 			value = append(value, framed(entry)...)
 		}
-		it, _, err := decodeItem(value)
-		if err != nil {
+		if _, err := read.decode(value); err != nil {
 			return
 		}
-		it = it.clone(it.written)
+		it.copyFrom(&read, read.written)
 		it.spilledUntil = max(it.spilledUntil, it.written)
-		again, _, err := decodeItem(it.encode(nil))
-		if err != nil {
+		if _, err := again.decode(it.encode(nil)); err != nil {
 			return // a replay took a number past what can be stored, and the item counts as damaged
 		}
 		unused := cmpopts.IgnoreFields(counter{}, "refilledAt") // only a bucket's is stored

@@ -152,24 +152,33 @@ func (it *item) crowded(d *demand, now int64) bool {
 	return size >= crowdedSize
 }
 
-// clone is a copy, without the closed counters, that can be changed freely.
-func (it *item) clone(now int64) item {
-	next := *it
-	next.counters = make([]counter, 0, len(it.counters)+2)
-	for i := range it.counters {
-		if c := &it.counters[i]; c.expires > now {
-			next.counters = append(next.counters, c.clone())
+// copyFrom makes it a copy of from that shares nothing, less the counters closed
+// at now. It reuses its own room: fresh memory would be most of a commit's cost.
+func (it *item) copyFrom(from *item, now int64) {
+	counters, receipts := resized(it.counters, len(from.counters)), append(it.receipts[:0], from.receipts...)
+	open := 0
+	for i := range from.counters {
+		if c := &from.counters[i]; c.expires > now {
+			counters[open].copyFrom(c)
+			open++
 		}
 	}
-	return next
+	*it = *from
+	it.counters, it.receipts = counters[:open], receipts
 }
 
-func (c *counter) clone() counter {
-	next := *c
-	if len(c.log) > 0 {
-		next.log = append(make([]hit, 0, len(c.log)+1), c.log...)
+func (c *counter) copyFrom(from *counter) {
+	log := append(c.log[:0], from.log...)
+	*c = *from
+	c.log = log
+}
+
+// resized is s with n elements, whose values are left over from earlier use.
+func resized[T any](s []T, n int) []T {
+	if n > cap(s) {
+		return make([]T, n, n+n/8)
 	}
-	return next
+	return s[:n]
 }
 
 // merge takes in whatever a backup knows better, and says if there was any. It
@@ -181,7 +190,9 @@ func (it *item) merge(backup *item, now int64) (changed bool) {
 			continue
 		}
 		if j, found := it.find(ours.id); !found || it.counters[j].expires <= now || ours.outranks(&it.counters[j], now) {
-			it.put(ours.clone(), now)
+			var c counter
+			c.copyFrom(ours)
+			it.put(c, now)
 			changed = true
 		}
 	}

@@ -1,9 +1,6 @@
 package counters
 
-import (
-	"math/rand/v2"
-	"slices"
-)
+import "math/rand/v2"
 
 // When replicas compete for a hot item, compare-and-swap starves whichever is
 // furthest from the store. So a replica that loses appends its claims to the
@@ -84,9 +81,6 @@ func (c *claim) decode(f *fields, now int64) {
 func (it *item) replay(log []byte) error {
 	var c claim
 	var verdicts []byte
-	if len(log) > 0 {
-		it.receipts = slices.Clone(it.receipts) // they are still part of the stored value
-	}
 	for len(log) > 0 {
 		f, rest, err := cutFrame(log)
 		if err != nil {

@@ -15,10 +15,7 @@ type plan struct {
 	steps    []*step
 	away     []bool // by charge: its counter is in an item of its own
 	local    bool   // some step was decided without the store
-
-	// Room for the commits that this request leads.
-	batch  []*step
-	buffer []byte
+	workspace
 }
 
 // A step is a claim on its way to its item.

@@ -59,7 +59,7 @@ func (l *Limiter) likelyRefuses(s *step) bool {
 	sh := l.slots.shardOf(s.item)
 	sh.Lock()
 	defer sh.Unlock()
-	sl := sh.slots[s.item]
+	sl := sh.slots[s.item.key()]
 	if sl == nil {
 		return false
 	}
@@ -95,7 +95,7 @@ func (l *Limiter) lead(sh *shard, sl *slot, leader *step) {
 	}
 	sh.Unlock()
 
-	c := commit{Limiter: l, shard: sh, slot: sl, link: &sl.link, pending: p.batch, buffer: p.buffer}
+	c := commit{Limiter: l, shard: sh, slot: sl, link: &sl.link, workspace: &p.workspace, name: sl.id.name(), pending: p.batch}
 	err := errLeaderPanicked
 	defer func() {
 		for _, s := range c.pending {
@@ -115,10 +115,6 @@ func (l *Limiter) lead(sh *shard, sl *slot, leader *step) {
 		if successor != nil {
 			successor.wake <- true // last, so that the scheduler runs it first
 		}
-		p.buffer = c.buffer
 	}()
-	if sl.link.name == "" {
-		sl.link.name = leader.item.name()
-	}
 	err = c.run()
 }

@@ -35,11 +35,11 @@ func (l *Limiter) repairOnReconnect(ctx context.Context) {
 func (l *Limiter) suspects(sh *shard) (ids []itemID) {
 	sh.Lock()
 	defer sh.Unlock()
-	for id, s := range sh.slots {
+	for _, s := range sh.slots {
 		if s.busy {
-			ids = append(ids, id)
-		} else if session := l.store.Session(s.link.name); session != 0 && (s.link.unsaved || session != s.link.version.Session) {
-			ids = append(ids, id)
+			ids = append(ids, s.id)
+		} else if session := l.store.Session(s.id.name()); session != 0 && (s.link.unsaved || session != s.link.version.Session) {
+			ids = append(ids, s.id)
 		}
 	}
 	return ids

@@ -2,9 +2,12 @@ package counters
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"sync"
 	"time"
 	"unsafe"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -12,8 +15,8 @@ const (
 	sweepInterval = 10 * time.Second
 	// evictionSample is how many strangers compete to be the least recently used.
 	evictionSample = 8
-	// slotOverhead is a slot's name and its entry in a map, roughly.
-	slotOverhead = 144
+	// slotOverhead is a slot's entry in a map, roughly.
+	slotOverhead = 48
 )
 
 // An itemID names an item by its policy and its owner.
@@ -27,10 +30,18 @@ func (id itemID) name() string {
 	return string(base64.RawURLEncoding.AppendEncode(name, id.owner.digest[:]))
 }
 
+// key stands for the id in a map, which is quicker with no string to follow.
+func (id itemID) key() digest {
+	key := id.owner.digest
+	binary.LittleEndian.PutUint64(key[:], binary.LittleEndian.Uint64(key[:])^xxhash.Sum64String(id.policy))
+	return key
+}
+
 // A slot is what a replica knows of one item. Its shard's lock guards all but
 // the link, which belongs to the leader of the commit in flight. Only that
 // leader changes seen, so it may read it without the lock.
 type slot struct {
+	id          itemID
 	seen        item
 	confirmedAt int64 // when the store last agreed with seen
 	usedAt      int64
@@ -50,7 +61,7 @@ type slots struct {
 
 type shard struct {
 	sync.Mutex
-	slots     map[itemID]*slot
+	slots     map[digest]*slot
 	weight    int64
 	budget    int64 // 0 is none
 	evictions uint64
@@ -59,7 +70,7 @@ type shard struct {
 func newSlots(memory int64) *slots {
 	all := new(slots)
 	for sh := range all.shards {
-		sh.slots = map[itemID]*slot{}
+		sh.slots = map[digest]*slot{}
 	}
 	for i := range all.strangers {
 		all.strangers[i].budget = max(memory/shardCount, 1)
@@ -84,11 +95,11 @@ func (all *slots) shardOf(id itemID) *shard {
 
 // use finds or makes a slot.
 func (sh *shard) use(id itemID, clock int64) *slot {
-	s := sh.slots[id]
+	s := sh.slots[id.key()]
 	if s == nil {
 		sh.makeRoom()
-		s = &slot{link: link{blind: true, alone: aloneEnough}}
-		sh.slots[id] = s
+		s = &slot{id: id, link: link{blind: true, alone: aloneEnough}}
+		sh.slots[id.key()] = s
 		sh.reweigh(s)
 	}
 	s.usedAt = clock
@@ -107,11 +118,10 @@ func (sh *shard) reweigh(s *slot) {
 func (sh *shard) makeRoom() {
 	for sh.budget > 0 && sh.weight > sh.budget {
 		var oldest *slot
-		var oldestID itemID
 		sampled := 0
-		for id, s := range sh.slots { // from a random place
+		for _, s := range sh.slots { // from a random place
 			if !s.busy && (oldest == nil || s.usedAt < oldest.usedAt) {
-				oldest, oldestID = s, id
+				oldest = s
 			}
 			if sampled++; sampled == evictionSample {
 				break
@@ -120,13 +130,13 @@ func (sh *shard) makeRoom() {
 		if oldest == nil {
 			return
 		}
-		sh.drop(oldestID, oldest)
+		sh.drop(oldest)
 		sh.evictions++
 	}
 }
 
-func (sh *shard) drop(id itemID, s *slot) {
-	delete(sh.slots, id)
+func (sh *shard) drop(s *slot) {
+	delete(sh.slots, s.id.key())
 	sh.weight -= s.weight
 }
 
@@ -134,9 +144,9 @@ func (sh *shard) drop(id itemID, s *slot) {
 func (all *slots) sweep(clock int64) {
 	for sh := range all.shards {
 		sh.Lock()
-		for id, s := range sh.slots {
+		for _, s := range sh.slots {
 			if !s.busy && s.seen.expires()+maxSkew <= clock {
-				sh.drop(id, s)
+				sh.drop(s)
 			}
 		}
 		sh.Unlock()
