@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,7 +14,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/tool"
 )
 
-// The node answers each command in 40 µs, so the last of the burst waits 200 ms
+// The node finds each key in 40 µs, so the last of the burst waits 200 ms
 // through no fault of the node's.
 func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
 	// No pooled lane may enter or leave the bubble. Two collections empty a sync.Pool.
@@ -23,16 +24,16 @@ func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const burst = 5000
 		ours, theirs := net.Pipe()
-		commands := make(chan struct{}, burst)
+		commands := make(chan int, burst)
 		go func() {
 			defer close(commands)
 			for lines := bufio.NewScanner(theirs); lines.Scan(); {
-				commands <- struct{}{}
+				commands <- strings.Count(lines.Text(), " ")
 			}
 		}()
 		go func() {
-			for range commands {
-				time.Sleep(40 * time.Microsecond)
+			for keys := range commands {
+				time.Sleep(time.Duration(keys) * 40 * time.Microsecond)
 				_, _ = theirs.Write([]byte("END\r\n"))
 			}
 		}()

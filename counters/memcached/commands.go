@@ -40,8 +40,8 @@ func (p *pipe) get(key string) (counters.Stored, error) {
 	if p == nil {
 		return counters.Stored{}, errDown
 	}
-	l := p.borrowLane()
-	stored, err := l.get(key)
+	l := p.borrowLane(key)
+	stored, err := l.get()
 	return stored, l.giveBack(err)
 }
 
@@ -66,9 +66,9 @@ func (p *pipe) write(command func(*memcache.Client, *memcache.Item) error, item 
 	if p == nil {
 		return false, after, errDown
 	}
-	l := p.borrowLane()
+	l := p.borrowLane("")
 	if readBack {
-		l.readAhead = item.Key
+		l.key = item.Key
 	}
 	err = command(l.client, item)
 	stored = err == nil
@@ -76,21 +76,20 @@ func (p *pipe) write(command func(*memcache.Client, *memcache.Item) error, item 
 		err = nil
 	}
 	if err == nil && readBack {
-		after, err = l.get(item.Key)
+		after, err = l.get()
 	}
 	return stored, after, l.giveBack(err)
 }
 
-func (l *lane) get(key string) (counters.Stored, error) {
+func (l *lane) get() (counters.Stored, error) {
+	l.reading = true
 	stored := counters.Stored{Version: counters.Version{Session: l.pipe.session}}
-	item, err := l.client.Get(key)
+	item, err := l.client.Get(l.key)
 	switch {
 	case errors.Is(err, memcache.ErrCacheMiss):
 		return stored, nil
 	case err != nil:
 		return stored, err
-	case item.Key != key:
-		return stored, errOutOfStep
 	case item.CasID == 0:
 		return stored, errNoCAS
 	}

@@ -10,26 +10,27 @@ import (
 )
 
 // A lane is a gomemcache client with a connection that is only a place in a
-// pipe's queue. One goroutine uses it at a time.
+// pipe's queue. One goroutine uses it at a time, for a write, a read, or a write
+// and then a read, which share one round trip.
 //
-// What gomemcache writes is held until it reads, so that a command enters the
-// pipe whole. A lane sets no deadlines: the pipe's watchdog fails every lane at
-// once when replies stop, which a timer for each would only do at greater cost.
+// A lane sets no deadlines: the pipe's watchdog fails every lane at once when
+// replies stop, which a timer for each would only do at greater cost.
 type lane struct {
 	client *memcache.Client
 	pipe   *pipe
+	done   chan error
 
-	// readAhead is a key that the caller will Get right after its next command.
-	// That gets is sent along, and both replies come in one round trip.
-	readAhead string
+	// What to send. gomemcache's write is held until it reads, so that it enters
+	// the pipe whole. Its gets is dropped, as the batch has one for every lane.
+	command []byte
+	key     string // to read, if any
+	reading bool   // gomemcache has come to the gets
+	sent    bool
 
-	command    []byte
-	replies    []byte // filled by the pipe
-	firstReply int    // its length
-	unread     []byte
-	awaited    int
-	sentAt     time.Time
-	done       chan error
+	// What came back, and what gomemcache has yet to read of it.
+	stored string
+	value  []byte
+	unread []byte
 }
 
 var lanes = sync.Pool{New: func() any {
@@ -39,9 +40,9 @@ var lanes = sync.Pool{New: func() any {
 	return l
 }}
 
-func (p *pipe) borrowLane() *lane {
+func (p *pipe) borrowLane(keyToRead string) *lane {
 	l := lanes.Get().(*lane)
-	l.pipe = p
+	l.pipe, l.command, l.key, l.reading, l.sent = p, l.command[:0], keyToRead, false, false
 	return l
 }
 
@@ -58,44 +59,29 @@ func (l *lane) giveBack(err error) error {
 }
 
 func (l *lane) Write(b []byte) (int, error) {
-	if len(l.unread) == 0 { // otherwise this is the gets that went ahead
+	if !l.reading {
 		l.command = append(l.command, b...)
 	}
 	return len(b), nil
 }
 
 func (l *lane) Read(b []byte) (int, error) {
-	if len(l.unread) == 0 {
-		if err := l.exchange(); err != nil {
+	if !l.sent {
+		if err := l.pipe.exchange(l); err != nil {
 			return 0, err
 		}
+		l.value = append(l.value, endOfValues...)
+		l.sent, l.unread = true, l.value
 	}
-	// Stop at the end of the first reply, or gomemcache's buffer would swallow the
-	// second, and its command would seem to be a new one.
-	end := len(l.unread)
-	if ahead := len(l.replies) - l.firstReply; end > ahead {
-		end -= ahead
+	if !l.reading {
+		return copy(b, l.stored), nil // one short line
 	}
-	n := copy(b, l.unread[:end])
+	if len(l.unread) == 0 {
+		return 0, errOutOfStep
+	}
+	n := copy(b, l.unread)
 	l.unread = l.unread[n:]
 	return n, nil
-}
-
-func (l *lane) exchange() error {
-	if len(l.command) == 0 {
-		return errOutOfStep
-	}
-	l.awaited, l.replies = 1, l.replies[:0]
-	if l.readAhead != "" {
-		l.command = append(append(append(l.command, "gets "...), l.readAhead...), "\r\n"...)
-		l.awaited, l.readAhead = 2, ""
-	}
-	err := l.pipe.send(l)
-	if err == nil {
-		err = <-l.done
-	}
-	l.command, l.unread = l.command[:0], l.replies
-	return err
 }
 
 func (*lane) Close() error                     { return nil }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -21,7 +22,7 @@ var (
 const maxInFlight = 512
 
 // A pipe carries the commands of many lanes over one socket. memcached answers
-// in order, so each reply belongs to the lane at the head of the queue.
+// in order, so each reply belongs to the oldest batch.
 type pipe struct {
 	session  uint64
 	conn     net.Conn
@@ -29,10 +30,11 @@ type pipe struct {
 	kick     chan struct{} // there is something to write
 	loops    sync.WaitGroup
 
-	mu     sync.Mutex
-	queue  []*lane // waiting for replies, oldest first
-	unsent int     // how many at its end are yet to be written
-	err    error
+	mu       sync.Mutex
+	waiting  []*lane // to be sent
+	sent     []batch // oldest first
+	inFlight int     // lanes in those
+	err      error
 }
 
 func newPipe(raw net.Conn, session uint64, timeout time.Duration) *pipe {
@@ -51,10 +53,10 @@ func (p *pipe) start(ctx context.Context) {
 		// Only now is nothing writing to the lanes' buffers.
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, l := range p.queue {
-			l.done <- p.err
+		for _, b := range append(p.sent, batch{lanes: p.waiting}) {
+			b.finish(p.err)
 		}
-		p.queue, p.unsent = nil, 0
+		p.waiting, p.sent = nil, nil
 	})
 }
 
@@ -79,17 +81,18 @@ func (p *pipe) fail(err error) {
 	_ = p.watchdog.Close() // the socket itself: TLS would try to say goodbye
 }
 
-func (p *pipe) send(l *lane) error {
+// exchange returns once the lane holds its replies.
+func (p *pipe) exchange(l *lane) error {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if p.err != nil {
+		defer p.mu.Unlock()
 		return p.err
 	}
-	p.queue = append(p.queue, l)
-	if p.unsent++; p.unsent == 1 {
+	if p.waiting = append(p.waiting, l); len(p.waiting) == 1 {
 		p.wakeWriter()
 	}
-	return nil
+	p.mu.Unlock()
+	return <-l.done
 }
 
 // wakeWriter needs the lock, and a pipe that has not failed.
@@ -101,14 +104,14 @@ func (p *pipe) wakeWriter() {
 }
 
 func (p *pipe) writeLoop() error {
-	var batch []byte
+	var out []byte
 	for range p.kick {
 		// Let the requests that are ready to run add their commands first.
 		runtime.Gosched()
-		if batch = p.appendUnsent(batch[:0]); len(batch) == 0 {
+		if out = p.appendUnsent(out[:0]); len(out) == 0 {
 			continue
 		}
-		if _, err := p.conn.Write(batch); err != nil {
+		if _, err := p.conn.Write(out); err != nil {
 			return err
 		}
 	}
@@ -116,16 +119,17 @@ func (p *pipe) writeLoop() error {
 }
 
 // appendUnsent adds the commands that there is room for, and starts their clocks.
-func (p *pipe) appendUnsent(batch []byte) []byte {
+func (p *pipe) appendUnsent(out []byte) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	for _, l := range p.queue[len(p.queue)-p.unsent : min(len(p.queue), maxInFlight)] {
-		batch, l.sentAt = append(batch, l.command...), now
-		p.unsent--
+	now, room := time.Now(), min(len(p.waiting), maxInFlight-p.inFlight)
+	for lanes := range slices.Chunk(p.waiting[:room], maxBatch) {
+		b := batch{slices.Clone(lanes), now}
+		out, p.sent = b.appendCommands(out), append(p.sent, b)
 	}
+	p.waiting, p.inFlight = slices.Delete(p.waiting, 0, room), p.inFlight+room
 	p.watchdog.arm(now)
-	return batch
+	return out
 }
 
 func (p *pipe) readLoop() error {
@@ -134,43 +138,35 @@ func (p *pipe) readLoop() error {
 		if _, err := r.Peek(1); err != nil {
 			return err
 		}
-		l := p.head()
-		if l == nil {
+		b, due := p.oldest()
+		if !due {
 			return errOutOfStep
 		}
-		for i := range l.awaited {
-			var err error
-			if l.replies, err = appendReply(l.replies, r); err != nil {
-				return err
-			}
-			if i == 0 {
-				l.firstReply = len(l.replies)
-			}
+		if err := b.readReplies(r); err != nil {
+			return err
 		}
-		p.watchdog.answered(l.sentAt)
+		p.watchdog.answered(b.sentAt)
 		p.mu.Lock()
-		p.queue = p.queue[1:]
-		if p.unsent > 0 && len(p.queue)-p.unsent == maxInFlight/2 && p.err == nil {
+		p.sent, p.inFlight = slices.Delete(p.sent, 0, 1), p.inFlight-len(b.lanes)
+		if len(p.waiting) > 0 && p.err == nil {
 			p.wakeWriter()
 		}
 		p.mu.Unlock()
-		l.done <- nil
+		b.finish(nil)
 	}
 }
 
-// head is the lane whose replies are next, if its command has been sent.
-func (p *pipe) head() *lane {
+// oldest is the batch whose replies are next.
+func (p *pipe) oldest() (b batch, due bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) == p.unsent {
-		return nil
+	if len(p.sent) == 0 {
+		return batch{}, false
 	}
-	return p.queue[0]
+	return p.sent[0], true
 }
 
 func (p *pipe) oldestSent() (time.Time, bool) {
-	if l := p.head(); l != nil {
-		return l.sentAt, true
-	}
-	return time.Time{}, false
+	b, due := p.oldest()
+	return b.sentAt, due
 }
