@@ -89,7 +89,7 @@ func (c *commit) dropAbandoned() {
 
 // attempt makes one round trip to the store.
 func (c *commit) attempt() error {
-	clock, seen := c.clock(), &c.slot.seen
+	clock, seen := c.clock(), c.slot.seen
 	contended := clock-c.contendedAt < contendedFor && clock-c.slot.confirmedAt < trustedFor
 	logOpen := contended && !c.unsaved && c.version.exists() && c.logSize < maxLog
 	worthSwapping := c.blind && (c.fresh || c.alone >= aloneEnough)
@@ -128,7 +128,7 @@ func (c *commit) read() error {
 	if c.unchanged(stored) {
 		c.alone = min(c.alone+1, aloneEnough)
 	}
-	return c.absorb(stored)
+	return c.absorb(stored, c.clock())
 }
 
 // swap writes next in place of the version last read. On an item that no other
@@ -161,14 +161,14 @@ func (c *commit) swap(next *item, clock int64) error {
 			c.tally.refills.Add(1)
 		}
 		c.pending, c.unsaved, c.sum, c.logSize = nil, false, xxhash.Sum64(c.buffer), 0
-		c.publish(next, clock)
+		c.publish(next, c.buffer, clock)
 	} else if c.fresh {
 		c.tally.conflicts.Add(1)
 		c.contendedAt = clock
 	}
 	c.blind = false
 	if w.ReadBack {
-		return c.absorb(after)
+		return c.absorb(after, clock)
 	}
 	return nil
 }
@@ -180,7 +180,7 @@ func (c *commit) appendToLog(now int64) error {
 	c.buffer = encodeEntry(c.buffer, tag, generation, now, c.pending)
 	appended, after, err := c.store.Append(c.name, c.buffer)
 	if err == nil {
-		err = c.absorb(after)
+		err = c.absorb(after, c.clock())
 	}
 	if err != nil || !appended {
 		return err
@@ -201,14 +201,17 @@ func (c *commit) unchanged(stored Stored) bool {
 
 // absorb makes what was read the slot's state. If the store has lost the item
 // since, or missed charges, the old state is merged in, and is to be written.
-func (c *commit) absorb(stored Stored) error {
+// The clock may be from before the read.
+func (c *commit) absorb(stored Stored, clock int64) error {
 	c.version, c.blind, c.fresh = stored.Version, true, true
-	clock, backup := c.clock(), &c.slot.seen
+	backup := c.slot.seen
 	if c.unchanged(stored) && !c.unsaved && backup.written <= clock+maxSkew {
-		c.publish(nil, clock)
+		c.shard.Lock()
+		c.slot.confirmedAt = clock
+		c.shard.Unlock()
 		return nil
 	}
-	read := &c.draft
+	read, encoded, clock := &c.draft, []byte(nil), c.clock()
 	read.copyFrom(&item{}, 0)
 	c.sum, c.logSize = 0, 0
 	if stored.Version.exists() {
@@ -219,7 +222,7 @@ func (c *commit) absorb(stored Stored) error {
 		} else if err != nil {
 			c.reportBadItem("replacing a memcached item with this replica's copy", c.name, err)
 		} else {
-			c.sum, c.alone = xxhash.Sum64(stored.Value), 0
+			encoded, c.sum, c.alone = stored.Value, xxhash.Sum64(stored.Value), 0
 		}
 	}
 	changed := c.rewind(read, clock)
@@ -229,23 +232,20 @@ func (c *commit) absorb(stored Stored) error {
 		c.shard.Unlock()
 		changed = read.merge(backup, read.timeFor(clock)) || changed
 	}
-	c.unsaved = changed
-	c.publish(read, clock)
+	if c.unsaved = changed; changed {
+		encoded = nil
+	}
+	c.publish(read, encoded, clock)
 	return nil
 }
 
-// publish records that the store agrees with the slot, or with its next state.
-func (c *commit) publish(next *item, clock int64) {
+// publish trades next for the slot's state. encoded is its stored form, if that is to hand.
+func (c *commit) publish(next *item, encoded []byte, clock int64) {
 	c.shard.Lock()
 	defer c.shard.Unlock()
+	*c.slot.seen, *next = *next, *c.slot.seen
 	c.slot.confirmedAt = clock
-	if next != nil {
-		if cap(c.slot.seen.counters) > 2*len(next.counters) {
-			c.slot.seen = item{} // its room would be mostly waste
-		}
-		c.slot.seen.copyFrom(next, next.written)
-		c.shard.reweigh(c.slot)
-	}
+	c.slot.pack(encoded)
 }
 
 // fallBack decides the pending steps without the store. If the failed write did
@@ -261,7 +261,7 @@ func (c *commit) fallBack() {
 			continue
 		}
 		s.plan.local = true
-		c.unsaved = c.decideAlone(c.shard, c.slot, s, clock) || c.unsaved
+		c.unsaved = c.decideAlone(c.slot, s, clock) || c.unsaved
 	}
 	c.pending = nil
 }

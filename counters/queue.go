@@ -34,8 +34,9 @@ func (l *Limiter) answerOrQueue(sh *shard, s *step) (sl *slot, queued, leads boo
 	defer sh.Unlock()
 	clock := l.clock()
 	sl = sh.use(s.item, clock)
+	defer sh.rest(sl)
 	if l.store == nil {
-		l.decideAlone(sh, sl, s, clock)
+		l.decideAlone(sl, s, clock)
 		return sl, false, false
 	}
 	if age := clock - sl.confirmedAt; age >= 0 && age < trustedFor && s.action != giveBack {
@@ -63,6 +64,8 @@ func (l *Limiter) likelyRefuses(s *step) bool {
 	if sl == nil {
 		return false
 	}
+	sl.unpack()
+	defer sh.rest(sl)
 	sl.judge(s, l.clock())
 	return s.outcome != fits
 }
@@ -74,12 +77,12 @@ func (sl *slot) judge(s *step, clock int64) {
 }
 
 // decideAlone applies a step to the replica's own copy. The shard is locked.
-func (l *Limiter) decideAlone(sh *shard, sl *slot, s *step, clock int64) (changed bool) {
-	l.rewind(&sl.seen, clock)
+func (l *Limiter) decideAlone(sl *slot, s *step, clock int64) (changed bool) {
+	rewound := l.rewind(sl.seen, clock)
 	now := sl.seen.timeFor(clock)
 	s.prepare(now)
-	if changed = sl.seen.apply(&s.claim, now); changed {
-		sh.reweigh(sl)
+	if changed = sl.seen.apply(&s.claim, now); changed || rewound {
+		sl.pack(nil)
 	}
 	return changed
 }
@@ -105,6 +108,7 @@ func (l *Limiter) lead(sh *shard, sl *slot, leader *step) {
 		successor := sl.first
 		if sl.busy = successor != nil; !sl.busy {
 			sl.last = nil
+			sh.rest(sl)
 		}
 		sh.Unlock()
 		for _, s := range p.batch {

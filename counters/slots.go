@@ -15,6 +15,8 @@ const (
 	sweepInterval = 10 * time.Second
 	// evictionSample is how many strangers compete to be the least recently used.
 	evictionSample = 8
+	// A slot that is used again within hotFor stays decoded, until the next sweep.
+	hotFor = 10
 	// slotOverhead is a slot's entry in a map, roughly.
 	slotOverhead = 48
 )
@@ -41,8 +43,14 @@ func (id itemID) key() digest {
 // the link, which belongs to the leader of the commit in flight. Only that
 // leader changes seen, so it may read it without the lock.
 type slot struct {
-	id          itemID
-	seen        item
+	id itemID
+	// The item is decoded in seen while the slot is in use or hot. At rest it is
+	// only in packed, at a quarter of the size and with nothing to collect.
+	seen    *item
+	packed  []byte // empty while it is out of date
+	expires int64  // of what is packed
+	hot     bool
+
 	confirmedAt int64 // when the store last agreed with seen
 	usedAt      int64
 	weight      int64
@@ -65,6 +73,7 @@ type shard struct {
 	weight    int64
 	budget    int64 // 0 is none
 	evictions uint64
+	buffer    []byte
 }
 
 func newSlots(memory int64) *slots {
@@ -93,26 +102,66 @@ func (all *slots) shardOf(id itemID) *shard {
 	return &all.known[id.owner.digest[0]]
 }
 
-// use finds or makes a slot.
+// use finds or makes a slot. Call rest when done with it.
 func (sh *shard) use(id itemID, clock int64) *slot {
 	s := sh.slots[id.key()]
 	if s == nil {
 		sh.makeRoom()
 		s = &slot{id: id, link: link{blind: true, alone: aloneEnough}}
 		sh.slots[id.key()] = s
-		sh.reweigh(s)
 	}
-	s.usedAt = clock
+	s.hot, s.usedAt = clock-s.usedAt < hotFor, clock
+	s.unpack()
 	return s
 }
 
-func (sh *shard) reweigh(s *slot) {
-	weight := slotOverhead + int(unsafe.Sizeof(*s)) + cap(s.seen.counters)*int(unsafe.Sizeof(counter{})) + cap(s.seen.receipts)
-	for i := range s.seen.counters {
-		weight += cap(s.seen.counters[i].log) * int(unsafe.Sizeof(hit{}))
+func (s *slot) unpack() {
+	if s.seen == nil {
+		s.seen = spareItems.Get().(*item)
+		s.seen.copyFrom(&item{}, 0)
+		if len(s.packed) > 0 {
+			_, _ = s.seen.decode(s.packed) // it reads whatever encode wrote
+		}
 	}
-	sh.weight += int64(weight) - s.weight
-	s.weight = int64(weight)
+}
+
+// pack keeps a copy of seen's stored form. With nil, rest will work it out.
+func (s *slot) pack(encoded []byte) {
+	if len(encoded) > 0 && cap(s.packed) > 2*len(encoded) {
+		s.packed = nil
+	}
+	s.packed = append(s.packed[:0], encoded...)
+}
+
+var spareItems = sync.Pool{New: func() any { return new(item) }}
+
+// rest packs a slot that is neither busy nor hot, and takes its weight.
+func (sh *shard) rest(s *slot) {
+	if s.busy {
+		return
+	}
+	if !s.hot && s.seen != nil {
+		if len(s.packed) == 0 {
+			sh.buffer = s.seen.encode(sh.buffer)
+			s.pack(sh.buffer)
+		}
+		s.expires = s.seen.expires()
+		spareItems.Put(s.seen)
+		s.seen = nil
+	}
+	weight := int64(slotOverhead + int(unsafe.Sizeof(*s)) + cap(s.packed) + s.seen.weight())
+	sh.weight, s.weight = sh.weight+weight-s.weight, weight
+}
+
+func (it *item) weight() int {
+	if it == nil {
+		return 0
+	}
+	weight := int(unsafe.Sizeof(*it)) + cap(it.counters)*int(unsafe.Sizeof(counter{})) + cap(it.receipts)
+	for i := range it.counters {
+		weight += cap(it.counters[i].log) * int(unsafe.Sizeof(hit{}))
+	}
+	return weight
 }
 
 func (sh *shard) makeRoom() {
@@ -140,12 +189,13 @@ func (sh *shard) drop(s *slot) {
 	sh.weight -= s.weight
 }
 
-// sweep drops the slots whose counters have all closed.
+// sweep packs the slots that were hot, and drops those whose counters have all closed.
 func (all *slots) sweep(clock int64) {
 	for sh := range all.shards {
 		sh.Lock()
 		for _, s := range sh.slots {
-			if !s.busy && s.seen.expires()+maxSkew <= clock {
+			s.hot = false
+			if sh.rest(s); !s.busy && s.expires+maxSkew <= clock {
 				sh.drop(s)
 			}
 		}
