@@ -71,7 +71,7 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 
 // isBareOverride reports whether key is only the file's part of a looked-up key.
 func isBareOverride(key *keys.Key, directory keys.Directory) bool {
-	return directory.Lookup != nil && directory.Set != nil && !key.HasSecret && !key.Revoked && key == directory.Set.ByID(key.ID)
+	return directory.Lookup != nil && !key.LookedUp && !key.HasSecret && !key.Revoked
 }
 
 // hasOwnCount reports whether a bill that has been read shows that t exists.

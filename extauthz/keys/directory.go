@@ -87,7 +87,7 @@ func (d Directory) ByIDs(ids []string) map[string]*Key {
 // Assume is the key as if the backend had answered with only this id and
 // account. It serves an operator who asks about a key that is not cached here.
 func (d Directory) Assume(id, accountName string) *Key {
-	remote := &Remote{key: Key{ID: id, Account: accountName}}
+	remote := &Remote{key: Key{ID: id, Account: accountName, LookedUp: true}}
 	remote.key.join(account{})
 	return remote.under(d.file())
 }
@@ -105,9 +105,9 @@ func (d Directory) OfAccount(account string) []*Key {
 			}
 		}
 	}
-	for key := range d.file().All() {
-		if key.Account == account {
-			found = append(found, key)
+	for i := range int32(d.file().Len()) {
+		if _, its := d.file().namesOf(i); its == account {
+			found = append(found, d.file().key(i))
 		}
 	}
 	slices.SortStableFunc(found, func(a, b *Key) int { return strings.Compare(a.ID, b.ID) })

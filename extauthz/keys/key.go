@@ -23,6 +23,7 @@ type Key struct {
 
 	Revoked   bool
 	HasSecret bool // in the file; an entry with none overrides a looked-up key
+	LookedUp  bool // it is more than an entry of the file
 }
 
 // Active reports whether the key is neither revoked nor expired.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,8 +94,8 @@ func TestSpellingsOfOneFileGiveOneSet(t *testing.T) {
 		{"2027-06-01", "2027-06-01 02:00:00.000+02"}, {"2027-06-01", "2027-06-01 00:00:00 UTC"},
 	} {
 		got := mustParse(t, strings.ReplaceAll(sample, edit[0], edit[1]))
-		if !reflect.DeepEqual(got.pages, want.pages) || !reflect.DeepEqual(got.secrets, want.secrets) {
-			t.Errorf("%q: got %+v", edit[1], got.pages)
+		if !reflect.DeepEqual(slices.Collect(got.All()), slices.Collect(want.All())) || !reflect.DeepEqual(got.secrets, want.secrets) {
+			t.Errorf("%q: got %+v", edit[1], slices.Collect(got.All()))
 		}
 	}
 }
@@ -259,12 +260,12 @@ func TestALargeSetIsCompactAndFindsEveryKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	each := (liveBytes() - before) / n
-	if t.Logf("%d bytes a key", each); each > 260 {
+	if t.Logf("%d bytes a key", each); each > 170 {
 		t.Error("too many")
 	}
 	for i := range n {
 		id := fmt.Sprint("key-", i)
-		if key, _ := set.Find(DigestOf(fmt.Sprint("secret-", i))); key == nil || key.ID != id || set.ByID(id) != key {
+		if key, _ := set.Find(DigestOf(fmt.Sprint("secret-", i))); key == nil || key.ID != id || !reflect.DeepEqual(set.ByID(id), key) {
 			t.Fatalf("%s: got %+v", id, key)
 		}
 	}

@@ -100,7 +100,7 @@ func (b *builder) addKey(entry *keyEntry) {
 	for _, policy := range entry.Policies {
 		b.refer(policy.Position, Reference{Kind: PolicyName, Name: policy.Value})
 	}
-	b.set.add(key)
+	b.set.add(&key)
 }
 
 func (b *builder) addAccount(written string, entry accountEntry) {
@@ -154,21 +154,19 @@ func (b *builder) finish() (*Set, error) {
 	s := b.set
 	s.index()
 	for i := 1; i < len(s.byID); i++ {
-		if first, second := s.byID[i-1], s.byID[i]; s.key(first).ID == s.key(second).ID {
-			b.faults.Add(b.keyAt[second], fmt.Sprintf("duplicate id %q, already at %s", s.key(first).ID, b.keyAt[first].Place()), "rename or remove one of the two")
+		if first, second := s.byID[i-1], s.byID[i]; s.id(first) == s.id(second) {
+			b.faults.Add(b.keyAt[second], fmt.Sprintf("duplicate id %q, already at %s", s.id(first), b.keyAt[first].Place()), "rename or remove one of the two")
 		}
 	}
 	for i := 1; i < len(s.secrets); i++ {
 		if first, second := &s.secrets[i-1], &s.secrets[i]; first.digest == second.digest && first.digest != (Digest{}) {
-			problem := fmt.Sprintf("key %q has the same secret as %q at %s", s.key(second.key).ID, s.key(first.key).ID, b.keyAt[first.key].Place())
+			problem := fmt.Sprintf("key %q has the same secret as %q at %s", s.id(second.key), s.id(first.key), b.keyAt[first.key].Place())
 			b.faults.Add(b.keyAt[second.key], problem, "give each key a secret of its own")
 		}
 	}
 	if err := b.faults.Err(); err != nil {
 		return nil, err
 	}
-	for key := range s.All() {
-		key.join(s.accounts[key.Account])
-	}
+	s.join(s.accounts)
 	return s, nil
 }

@@ -49,6 +49,7 @@ func ParseRemote(body []byte, digest Digest) (*Remote, error) {
 			remote.key.Expires, remote.key.Revoked = until, until.IsZero()
 		}
 	}
+	remote.key.LookedUp = true
 	remote.key.join(r.AccountSettings.account())
 	return remote, nil
 }

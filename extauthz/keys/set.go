@@ -17,26 +17,13 @@ import (
 // than maps, which would take half as much memory again. The zero Set is empty.
 type Set struct {
 	generation uint64  // tells Sets apart without keeping an old one alive
-	pages      [][]Key // in the files' order; one slice would be copied as it grew
-	byID       []int32 // indexes for Set.key
+	table              // in the files' order
+	byID       []int32 // indexes in the table
 	secrets    []secret
 	buckets    []int32 // where the secrets with each prefix start
 	shift      int     // leaves a digest's prefix
 	accounts   map[string]account
 	references []Reference
-}
-
-const pageSize = 1024
-
-func (s *Set) key(i int32) *Key { return &s.pages[i/pageSize][i%pageSize] }
-
-func (s *Set) add(key Key) {
-	i := len(s.byID)
-	if i%pageSize == 0 {
-		s.pages = append(s.pages, make([]Key, 0, pageSize))
-	}
-	s.pages[i/pageSize] = append(s.pages[i/pageSize], key)
-	s.byID = append(s.byID, int32(i))
 }
 
 type secret struct {
@@ -71,7 +58,7 @@ const (
 func (s *Set) References() []Reference { return s.references }
 
 // Len is the number of entries, revoked ones included.
-func (s *Set) Len() int { return len(s.byID) }
+func (s *Set) Len() int { return len(s.records) }
 
 // All is every entry, in the files' order.
 func (s *Set) All() iter.Seq[*Key] {
@@ -92,7 +79,7 @@ func (s *Set) HasAccount(name string) bool {
 
 // ByID is the entry with this id, or nil.
 func (s *Set) ByID(id string) *Key {
-	i, found := slices.BinarySearchFunc(s.byID, id, func(key int32, id string) int { return strings.Compare(s.key(key).ID, id) })
+	i, found := slices.BinarySearchFunc(s.byID, id, func(key int32, id string) int { return strings.Compare(s.id(key), id) })
 	if !found {
 		return nil
 	}
@@ -122,8 +109,12 @@ func (s *Set) prefix(digest *Digest) uint64 { return binary.BigEndian.Uint64(dig
 // index sorts the set for ByID and Find. Equal entries end up side by side, in
 // the files' order.
 func (s *Set) index() {
+	s.byID = make([]int32, s.Len())
+	for i := range s.byID {
+		s.byID[i] = int32(i)
+	}
 	slices.SortFunc(s.byID, func(a, b int32) int {
-		if order := strings.Compare(s.key(a).ID, s.key(b).ID); order != 0 {
+		if order := strings.Compare(s.id(a), s.id(b)); order != 0 {
 			return order
 		}
 		return int(a - b)
