@@ -30,7 +30,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	var decision observe.Decision
 	var err error
 	if s.queue.join(arrived) {
-		decision, err = s.answer(stream, c)
+		decision, err = s.answer(stream, c, arrived)
 		decision.Took = time.Since(arrived)
 		s.queue.leave(decision.Took, decision.Cause == observe.Expired)
 	} else {
@@ -50,7 +50,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 }
 
 // answer fills in c.response, unless the call has failed already.
-func (s *Server) answer(stream grpc.ServerStream, c *call) (observe.Decision, error) {
+func (s *Server) answer(stream grpc.ServerStream, c *call, now time.Time) (observe.Decision, error) {
 	err := stream.RecvMsg(&c.request)
 	switch code := status.Code(err); {
 	case code == codes.Canceled, code == codes.DeadlineExceeded, err == nil && stream.Context().Err() != nil:
@@ -59,17 +59,17 @@ func (s *Server) answer(stream grpc.ServerStream, c *call) (observe.Decision, er
 		s.log.Warn("a call could not be read", "error", err)
 		return observe.Decision{Outcome: observe.Invalid}, err
 	}
-	return s.decideSafely(stream.Context(), c), nil
+	return s.decideSafely(stream.Context(), c, now), nil
 }
 
-func (s *Server) decideSafely(ctx context.Context, c *call) (decision observe.Decision) {
+func (s *Server) decideSafely(ctx context.Context, c *call, now time.Time) (decision observe.Decision) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.log.Error("panic while deciding a request", "panic", fault, "stack", string(debug.Stack()))
 			decision = c.fail(reply.Failed, observe.Internal)
 		}
 	}()
-	return s.decide(ctx, time.Now(), &c.request, &c.response)
+	return s.decide(ctx, now, &c.request, &c.response)
 }
 
 func (c *call) fail(verdict reply.Verdict, cause observe.Cause) observe.Decision {

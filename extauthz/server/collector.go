@@ -6,8 +6,8 @@ import (
 )
 
 // ballast is never touched, so it is never resident. The collector counts it as
-// live all the same, and so lets a small heap grow 64 MB more between cycles.
-// GOGC=400 would do the same for it, but make a large heap five times its size.
+// live all the same, so between cycles the heap grows by 64 MB and half of what
+// is really live. GOGC=400 is as fast, but makes a large heap five times its size.
 var ballast []byte
 
 // TuneCollector suits the garbage collector to a server, unless GOGC or
@@ -15,7 +15,9 @@ var ballast []byte
 // been used before would be cleared, and so touched.
 func TuneCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		ballast = make([]byte, 64<<20)
+		ballast = make([]byte, 128<<20)
+		debug.SetGCPercent(50)
+		preferHugePages()
 	}
 }
 
@@ -26,6 +28,6 @@ func CollectOften() (restore func()) {
 	if ballast == nil {
 		return func() {}
 	}
-	usual := debug.SetGCPercent(30)
+	usual := debug.SetGCPercent(20)
 	return func() { debug.SetGCPercent(usual) }
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"runtime/debug"
 	"runtime/metrics"
 	"testing"
 )
@@ -19,12 +20,14 @@ func TestTheCollectorIsTunedOnlyIfTheOperatorHasNot(t *testing.T) {
 		t.Setenv("GOGC", c.gogc)
 		t.Setenv("GOMEMLIMIT", c.limit)
 		TuneCollector()
+		before := percent()
 		restore := CollectOften()
 		during := percent()
 		restore()
-		if (ballast != nil) != c.tuned || (during != usual) != c.tuned || percent() != usual {
-			t.Errorf("%+v: a ballast of %d, and GOGC %d, then %d, then %d", c, len(ballast), usual, during, percent())
+		if (ballast != nil) != c.tuned || (before != usual) != c.tuned || (during != before) != c.tuned || percent() != before {
+			t.Errorf("%+v: a ballast of %d, and GOGC %d, then %d, then %d", c, len(ballast), before, during, percent())
 		}
 		ballast = nil
+		debug.SetGCPercent(int(usual))
 	}
 }

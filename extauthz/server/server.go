@@ -57,7 +57,8 @@ const (
 	// window is small on purpose: see [queue].
 	window = 128 << 10
 	// workers keep their stacks, where a new goroutine would grow its own each time.
-	workers = 256
+	// They take turns, so more of them means colder stacks; calls beyond them get goroutines.
+	workers = 128
 )
 
 // New returns a Server that reports itself healthy until it is drained. Health

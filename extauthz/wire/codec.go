@@ -31,6 +31,13 @@ func (Codec) Unmarshal(data mem.BufferSlice, message any) error {
 	if !ok {
 		return stock.Unmarshal(data, message)
 	}
+	// A small message comes in a plain slice, which grpc-go never uses again.
+	if len(data) == 1 {
+		if plain, ok := data[0].(mem.SliceBuffer); ok {
+			request.Decode(plain)
+			return nil
+		}
+	}
 	request.Decode(data.Materialize())
 	return nil
 }
