@@ -78,6 +78,8 @@ func commandSteps(ctx context.Context, servers *stack.Stack, w workload) ([]step
 	}
 	last, onCopy := keyID(w.keys-1), " --keys "+edited
 	return []step{
+		// First, while top still remembers the warm-up.
+		admin("top", "", "key-"),
 		local("version", "", "", "cupo"),
 		local("init", "new", "", "cupo serve"),
 		local("schema", "config", "", "policies"),
@@ -90,7 +92,6 @@ func commandSteps(ctx context.Context, servers *stack.Stack, w workload) ([]step
 		local("keys revoke", last+onCopy, "", ""),
 		local("keys import", "--keys imported.yaml", imported.String(), ""),
 		admin("usage", last, "writes"),
-		admin("top", "", "key-"),
 		admin("reset", last, ""),
 		admin("block", last, ""),
 		admin("unblock", last, ""),
