@@ -155,7 +155,8 @@ func (it *item) crowded(d *demand, now int64) bool {
 // copyFrom makes it a copy of from that shares nothing, less the counters closed
 // at now. It reuses its own room: fresh memory would be most of a commit's cost.
 func (it *item) copyFrom(from *item, now int64) {
-	counters, receipts := resized(it.counters, len(from.counters)), append(it.receipts[:0], from.receipts...)
+	counters, receipts := resized(it.counters, len(from.counters)), it.receipts[:0]
+	receipts = append(receipts, from.receipts...)
 	open := 0
 	for i := range from.counters {
 		if c := &from.counters[i]; c.expires > now {
@@ -168,7 +169,8 @@ func (it *item) copyFrom(from *item, now int64) {
 }
 
 func (c *counter) copyFrom(from *counter) {
-	log := append(c.log[:0], from.log...)
+	log := c.log[:0]
+	log = append(log, from.log...)
 	*c = *from
 	c.log = log
 }
