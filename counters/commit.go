@@ -30,7 +30,10 @@ type link struct {
 	// be tried without a read. A new slot guesses that there is no item yet.
 	blind bool
 	// unsaved: the slot holds charges that the store may lack.
-	unsaved     bool
+	unsaved bool
+	// strayEntry: an append got no reply, and may yet arrive. Its charges are in
+	// the slot too, so the next swap starts a generation that will ignore it.
+	strayEntry  bool
 	alone       uint8
 	contendedAt int64
 }
@@ -134,7 +137,7 @@ func (c *commit) read() error {
 // swap writes next in place of the version last read. On an item that no other
 // replica writes it reads the new version in the same round trip, for next time.
 func (c *commit) swap(next *item, clock int64) error {
-	if next.generation == 0 {
+	if next.generation == 0 || c.strayEntry {
 		next.generation = rand.Uint64() | 1
 	}
 	next.keptUntil = max(next.keptUntil, c.slot.seen.keptUntil)
@@ -160,7 +163,8 @@ func (c *commit) swap(next *item, clock int64) error {
 		if c.unsaved {
 			c.tally.refills.Add(1)
 		}
-		c.pending, c.unsaved, c.sum, c.logSize = nil, false, xxhash.Sum64(c.buffer), 0
+		c.pending, c.unsaved, c.strayEntry = nil, false, false
+		c.sum, c.logSize = xxhash.Sum64(c.buffer), 0
 		c.publish(next, c.buffer, clock)
 	} else if c.fresh {
 		c.tally.conflicts.Add(1)
@@ -179,10 +183,11 @@ func (c *commit) appendToLog(now int64) error {
 	tag, generation := c.tag, c.slot.seen.generation
 	c.buffer = encodeEntry(c.buffer, tag, generation, now, c.pending)
 	appended, after, err := c.store.Append(c.name, c.buffer)
-	if err == nil {
-		err = c.absorb(after, c.clock())
+	if err != nil {
+		c.strayEntry = true
+		return err
 	}
-	if err != nil || !appended {
+	if err := c.absorb(after, c.clock()); err != nil || !appended {
 		return err
 	}
 	c.tally.commits.Add(1)

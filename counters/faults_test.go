@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,7 @@ type faultyStore struct {
 	lastItem           atomic.Pointer[string]
 	beforeSwap         func()
 	afterAppend        func() // before the item is read back
+	holdAppend         func(deliver func())
 }
 
 func (s *faultyStore) Get(name string) (counters.Stored, error) {
@@ -51,6 +53,11 @@ func (s *faultyStore) Swap(name string, w counters.Write) (bool, counters.Stored
 }
 
 func (s *faultyStore) Append(name string, suffix []byte) (bool, counters.Stored, error) {
+	if s.holdAppend != nil {
+		held := slices.Clone(suffix)
+		s.holdAppend(func() { _, _, _ = s.Store.Append(name, held) })
+		return false, counters.Stored{}, errInjected
+	}
 	appended, after, err := s.Store.Append(name, suffix)
 	if err == nil && s.afterAppend != nil {
 		s.afterAppend()
@@ -154,6 +161,30 @@ func TestAWriteOfUnknownOutcomeIsChargedOnce(t *testing.T) {
 	store.losesReplies.Store(false)
 	if ours, theirs := used(t, l, charge), used(t, c.replica(), charge); ours != 3 || theirs != 3 {
 		t.Errorf("the replicas see %d and %d used, want 3", ours, theirs)
+	}
+}
+
+// The order is: our append is held up in the network; we count it locally; the
+// node is back, and is refilled; the append arrives.
+func TestAnEntryThatArrivesAfterTheRefillIsChargedOnce(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 60)
+	store.beforeSwap = func() { take(t, other, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	store.beforeSwap = nil
+	before := used(t, l, charge)
+
+	var arrive func()
+	store.holdAppend = func(deliver func()) { arrive = deliver }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	if store.holdAppend = nil; arrive == nil {
+		t.Fatal("nothing was appended")
+	}
+	refilled := used(t, l, charge)
+	arrive()
+	if ours, theirs := used(t, l, charge), used(t, other, charge); refilled != before+1 || ours != refilled || theirs != refilled {
+		t.Errorf("refilled with %d, and then the replicas see %d and %d used; want %d", refilled, ours, theirs, before+1)
 	}
 }
 

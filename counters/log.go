@@ -89,8 +89,8 @@ func (it *item) replay(log []byte) error {
 		log = rest
 		tag, generation, at := f.id(), f.id(), f.number(0, maxField)
 		if generation != it.generation && !f.bad {
-			// It was meant for an item since lost. Its writer knows of charges that
-			// this one may lack, and will merge them in before it asks again.
+			// It was meant for an item since lost or refilled. Its writer knows of
+			// charges that this one may lack, and will merge them in before it asks again.
 			continue
 		}
 		now := it.timeFor(at)
