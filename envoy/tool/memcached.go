@@ -1,6 +1,9 @@
 package tool
 
 import (
+	"bufio"
+	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -42,6 +45,27 @@ func StartMemcached(dir string, flags ...string) (*Memcached, error) {
 		return nil, err
 	}
 	return m, nil
+}
+
+// Stats returns the whole numbers among memcached's statistics.
+func (m *Memcached) Stats() (map[string]int64, error) {
+	conn, err := net.Dial("tcp", m.Addr)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, "stats\r\nquit\r\n"); err != nil {
+		return nil, err
+	}
+	stats, lines := map[string]int64{}, bufio.NewScanner(conn)
+	for lines.Scan() {
+		var name string
+		var value int64
+		if _, err := fmt.Sscanf(lines.Text()+"\n", "STAT %s %d\n", &name, &value); err == nil {
+			stats[name] = value
+		}
+	}
+	return stats, lines.Err()
 }
 
 // T is the part of testing.TB that is used here. Importing testing itself would

@@ -51,6 +51,10 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 			t.Errorf("%s, %s: the table lacks %v:\n%s", row.Case, row.Contestant, rate, &out)
 		}
 	}
+	// A decision sends its item and reads it back, and five keys share one.
+	if spread := saved.row("spread", "cupo").Median; spread[storeHeld] < 10 || spread[storeTraffic] < spread[storeHeld] {
+		t.Errorf("memcached holds %v bytes a key, and moves %v a decision", spread[storeHeld], spread[storeTraffic])
+	}
 	if _, err := png.Decode(open("*.png")); err != nil {
 		t.Error(err)
 	}

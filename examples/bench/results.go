@@ -18,6 +18,8 @@ const (
 	addedCPU     metric = "added_cpu_us"  // over Envoy with no filter
 	resident     metric = "resident_mb"   // of the limiter, at the end of the turn
 	peak         metric = "peak_mb"
+	storeTraffic metric = "store_bytes" // a decision, both ways
+	storeHeld    metric = "stored_bytes_a_key"
 	lost         metric = "lost" // requests that got no verdict
 	instructions metric = "envoy_instructions"
 	cost         metric = "relative_cpu" // over the baseline's

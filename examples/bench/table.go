@@ -26,6 +26,8 @@ var looks = map[metric]struct {
 	addedCPU:     {"CPU added µs", 1},
 	resident:     {"resident MB", 0},
 	peak:         {"peak MB", 0},
+	storeTraffic: {"store's bytes", 0},
+	storeHeld:    {"stored a key", 0},
 	lost:         {"lost", 0},
 	instructions: {"Envoy instructions", 0},
 	cost:         {"CPU ÷ " + baseline, 2},
@@ -49,7 +51,7 @@ func (r *results) print(out io.Writer) {
 	}
 	printRows(out, "Requests through Envoy; CPU is of Envoy, limiter and store", among(envoyCase), perSecond, p50, p99, cpu, addedCPU, driverCPU, lost)
 	printRows(out, "One request through Envoy, under callgrind", among(instructionsCase), instructions)
-	printRows(out, "Features", among(wideCases...), perSecond, speed, cpu, cost, storeCPU, p50, p99, resident, peak, lost)
+	printRows(out, "Features", among(wideCases...), perSecond, speed, cpu, cost, storeCPU, storeTraffic, storeHeld, p50, p99, resident, peak, lost)
 	printRows(out, "Commands and reloads", among(fileCases...), elapsed)
 
 	if len(r.Ratios) > 0 {

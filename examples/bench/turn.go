@@ -129,7 +129,7 @@ func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, ra
 		return nil, fmt.Errorf("no decision in %v", result.Elapsed)
 	}
 	micros := func(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-	return sample{
+	figures := sample{
 		perSecond: float64(decisions) / result.Elapsed.Seconds(),
 		p50:       micros(result.Quantile(0.50)),
 		p99:       micros(result.Quantile(0.99)),
@@ -139,7 +139,12 @@ func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, ra
 		resident:  after.limiters.resident,
 		peak:      after.limiters.peak,
 		lost:      float64(result.Sent() - decisions),
-	}, profiling.Wait()
+	}
+	if after.traffic > 0 {
+		figures[storeTraffic] = (after.traffic - before.traffic) / float64(decisions)
+		figures[storeHeld] = after.held / float64(traffic.keys)
+	}
+	return figures, profiling.Wait()
 }
 
 // judge checks every verdict of the turn, and then that the contestant was counting.

@@ -46,7 +46,11 @@ func (u *usage) add(pid int) error {
 }
 
 // A reading is an entry's usage at one moment.
-type reading struct{ limiters, store, envoy, driver usage }
+type reading struct {
+	limiters, store, envoy, driver usage
+	// Of cupo's memcached: bytes sent and received so far, and bytes in its items.
+	traffic, held float64
+}
 
 func (e *entry) read() (r reading, err error) {
 	if r.limiters, err = usageOf(e.limiters...); err != nil {
@@ -57,6 +61,13 @@ func (e *entry) read() (r reading, err error) {
 	}
 	if r.envoy, err = usageOf(e.envoy); err != nil {
 		return r, err
+	}
+	if e.cupo != nil && e.store != nil {
+		stats, err := e.cupo.Memcached[0].Stats()
+		if err != nil {
+			return r, err
+		}
+		r.traffic, r.held = float64(stats["bytes_read"]+stats["bytes_written"]), float64(stats["bytes"])
 	}
 	err = r.driver.add(os.Getpid())
 	return r, err
