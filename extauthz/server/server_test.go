@@ -122,7 +122,7 @@ func TestARequestThatExpiresInTheQueueIsNotDecided(t *testing.T) {
 	}
 }
 
-func TestASwampedServerTurnsAwayOnlyChecksThatWouldSoonTimeOut(t *testing.T) {
+func TestASwampedServerTurnsAwayChecksButNotHealthProbes(t *testing.T) {
 	s := start(t, Options{}, func(context.Context, string) {})
 	s.expect(t, "/", 200)
 	swamp := func() {
@@ -132,17 +132,14 @@ func TestASwampedServerTurnsAwayOnlyChecksThatWouldSoonTimeOut(t *testing.T) {
 		s.queue.limit.Store(shortQueue)
 		s.queue.swamped.Store(true)
 	}
-	soon, cancel := context.WithTimeout(t.Context(), shortTimeout)
-	defer cancel()
 	swamp()
-	if _, err := s.call(soon, "/"); status.Code(err) != codes.Unavailable {
-		t.Errorf("with a short timeout: %v", err)
+	if _, err := s.call(t.Context(), "/"); status.Code(err) != codes.Unavailable {
+		t.Errorf("a check: %v", err)
 	}
 	swamp()
-	if _, err := health.NewHealthClient(s.conn).Check(soon, &health.HealthCheckRequest{}); err != nil {
+	if _, err := health.NewHealthClient(s.conn).Check(t.Context(), &health.HealthCheckRequest{}); err != nil {
 		t.Errorf("a health check: %v", err)
 	}
-	s.expect(t, "/with-no-timeout", 503)
 }
 
 func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
