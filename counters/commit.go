@@ -35,6 +35,7 @@ type link struct {
 	// the slot too, so the next swap starts a generation that will ignore it.
 	strayEntry  bool
 	alone       uint8
+	lostFolds   uint8 // in a row
 	contendedAt int64
 }
 
@@ -94,7 +95,7 @@ func (c *commit) dropAbandoned() {
 func (c *commit) attempt() error {
 	clock, seen := c.clock(), c.slot.seen
 	contended := clock-c.contendedAt < contendedFor && clock-c.slot.confirmedAt < trustedFor
-	logOpen := contended && !c.unsaved && c.version.exists() && c.logSize < maxLog
+	logOpen := contended && !c.unsaved && c.version.exists() && c.logSize < foldAt<<c.lostFolds
 	worthSwapping := c.blind && (c.fresh || c.alone >= aloneEnough)
 	if !logOpen && !worthSwapping {
 		return c.read()
@@ -164,11 +165,14 @@ func (c *commit) swap(next *item, clock int64) error {
 			c.tally.refills.Add(1)
 		}
 		c.pending, c.unsaved, c.strayEntry = nil, false, false
-		c.sum, c.logSize = xxhash.Sum64(c.buffer), 0
+		c.sum, c.logSize, c.lostFolds = xxhash.Sum64(c.buffer), 0, 0
 		c.publish(next, c.buffer, clock)
 	} else if c.fresh {
 		c.tally.conflicts.Add(1)
 		c.contendedAt = clock
+		if c.logSize >= foldAt {
+			c.lostFolds = min(c.lostFolds+1, maxLostFolds)
+		}
 	}
 	c.blind = false
 	if w.ReadBack {

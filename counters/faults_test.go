@@ -319,3 +319,31 @@ func TestAContendedItemKeepsOneReceiptForEachReplica(t *testing.T) {
 		t.Errorf("after %d appends the item has %d bytes, %v", appends, size, err)
 	}
 }
+
+// A replica far from the store loses its folds, and must not wait to win one.
+func TestAReplicaThatLosesAFoldGoesOnAppendingWithinABound(t *testing.T) {
+	c := newCluster(t)
+	l, store := c.faultyReplica()
+	other, charge := c.replica(), alone(perMinute, "a", 10_000)
+	store.beforeSwap = func() { take(t, other, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	name, before := *store.lastItem.Load(), used(t, l, charge)
+
+	var kilobytesAtFolds []int
+	store.beforeSwap = func() {
+		stored, err := store.Get(name)
+		if kilobytesAtFolds = append(kilobytesAtFolds, len(stored.Value)>>10); err == nil && len(kilobytesAtFolds) <= 4 {
+			_, _, err = store.Append(name, nil) // changes only the version
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	wantAdmitted(t, 300, 300, inTurn(l), charge)
+	if want := []int{1, 2, 4, 8, 8, 1}; len(kilobytesAtFolds) < len(want) || !slices.Equal(kilobytesAtFolds[:len(want)], want) {
+		t.Errorf("it tried to fold at %v KB, want %v first", kilobytesAtFolds, want)
+	}
+	if n := used(t, other, charge); n != before+300 {
+		t.Errorf("%d were charged, want %d", n, before+300)
+	}
+}

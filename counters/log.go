@@ -9,8 +9,11 @@ import "math/rand/v2"
 // compare-and-swap folds them into the counters.
 
 const (
-	// maxLog is the size of log past which only a fold is allowed.
-	maxLog = 1 << 10
+	// foldAt is the size of log at which a replica folds instead of appending. It
+	// doubles with each fold that the replica loses, so that those near the store
+	// do the folding, and a distant one seldom waits for it.
+	foldAt       = 1 << 10
+	maxLostFolds = 3
 
 	// Another replica may fold an entry before its writer has read it back.
 	// A receipt then has the verdicts, for this long and within this size.
