@@ -17,7 +17,6 @@ func TuneCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		ballast = make([]byte, 128<<20)
 		debug.SetGCPercent(50)
-		preferHugePages()
 	}
 }
 
