@@ -115,14 +115,16 @@ func TestEndlessConflictsAreA503AndNotAnOutage(t *testing.T) {
 	t.Parallel()
 	s, links := startLinked(t, stack.Options{})
 	must(t, links[0].add("outrun", "upstream", ""))
-	r, passed := get("local", key(0)), 0
+	r, passed := get("roomy", key(0)), 0
 	answer := s.byEnvoy.ask(r)
-	for ; answer.Status == http.StatusOK && passed < 60; answer = s.byEnvoy.ask(r) {
+	for ; answer.Status == http.StatusOK && passed < 1000; answer = s.byEnvoy.ask(r) {
 		passed++
 	}
 	if up, local := s.metric(0, "cupo_memcached_up"), s.metric(0, "cupo_local_decisions_total"); answer.Status != http.StatusServiceUnavailable || up != 1 || local != 0 {
 		t.Fatalf("after %d passed: %+v, with %d nodes up and %d local decisions", passed, answer, up, local)
 	}
 	links[0].Mend()
-	s.byEnvoy.hasLeft(r, 60-passed)
+	if answer = s.byEnvoy.ask(r); answer.Status != http.StatusOK || answer.Remaining != roomy-passed-1 {
+		t.Errorf("after %d passed and the conflicts ended: %+v", passed, answer)
+	}
 }
