@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"bytes"
 	"iter"
+	"math"
 	"strconv"
 	"strings"
 
@@ -155,6 +156,9 @@ func (c *cutter) startsEntry() bool {
 	case strings.IndexByte("[{%", rest[0]) >= 0, bytes.HasPrefix(rest, []byte("---")), bytes.HasPrefix(rest, []byte("...")):
 	case c.rootIndent < 0, indent <= c.rootIndent && !dash:
 		c.rootIndent, c.entryIndent = indent, -1
+		if rest[0] == '?' || rest[0] == ':' {
+			c.entryIndent = math.MaxInt // a value may nest on this very line, so leave the field whole
+		}
 	case c.entryIndent < 0:
 		c.entryIndent, c.dashes = indent, dash
 	default:
