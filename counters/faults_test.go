@@ -74,6 +74,15 @@ func (c *cluster) faultyReplica() (*counters.Limiter, *faultyStore) {
 	return c.replicaOn(store, c.clock.now), store
 }
 
+// sendToLog admits one request on l while rival wins every swap, so that l's
+// next commits go to the item's log.
+func sendToLog(t *testing.T, l *counters.Limiter, store *faultyStore, rival *counters.Limiter, charge counters.Charge) {
+	t.Helper()
+	store.beforeSwap = func() { take(t, rival, charge) }
+	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	store.beforeSwap = nil
+}
+
 func (c *cluster) flush() {
 	if err := memcache.New(c.server.Addr).FlushAll(); err != nil {
 		c.t.Error(err)
@@ -170,9 +179,7 @@ func TestAnEntryThatArrivesAfterTheRefillIsChargedOnce(t *testing.T) {
 	c := newCluster(t)
 	l, store := c.faultyReplica()
 	other, charge := c.replica(), alone(perMinute, "a", 60)
-	store.beforeSwap = func() { take(t, other, charge) }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	store.beforeSwap = nil
+	sendToLog(t, l, store, other, charge)
 	before := used(t, l, charge)
 
 	var arrive func()
@@ -270,9 +277,7 @@ func TestAnEntryIsNotDecidedByAnItemBegunAfterALoss(t *testing.T) {
 	l, store := c.faultyReplica()
 	other, charge := c.replica(), alone(perMinute, "a", 60)
 	wantAdmitted(t, 40, 40, inTurn(l), charge)
-	store.beforeSwap = func() { take(t, other, charge) }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	store.beforeSwap = nil
+	sendToLog(t, l, store, other, charge)
 	before := used(t, l, charge)
 
 	c.flush()
@@ -310,9 +315,7 @@ func TestAContendedItemKeepsOneReceiptForEachReplica(t *testing.T) {
 	c := newCluster(t)
 	l, store := c.faultyReplica()
 	other, charge := c.replica(), alone(perMinute, "a", 10_000)
-	store.beforeSwap = func() { take(t, other, charge) }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	store.beforeSwap = nil
+	sendToLog(t, l, store, other, charge)
 	wantAdmitted(t, 1000, 1000, inTurn(l, other), charge)
 	stored, err := store.Get(*store.lastItem.Load())
 	if size, appends := len(stored.Value), l.Stats().Appends; err != nil || appends < 400 || size > 1500 {
@@ -325,8 +328,7 @@ func TestAReplicaThatLosesAFoldGoesOnAppendingWithinABound(t *testing.T) {
 	c := newCluster(t)
 	l, store := c.faultyReplica()
 	other, charge := c.replica(), alone(perMinute, "a", 10_000)
-	store.beforeSwap = func() { take(t, other, charge) }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
+	sendToLog(t, l, store, other, charge)
 	name, before := *store.lastItem.Load(), used(t, l, charge)
 
 	var kilobytesAtFolds []int
