@@ -55,6 +55,12 @@ func (s *Service) SetKeys(set *keys.Set) {
 // SetPolicies puts a configuration in force. Keys that were looked up are
 // remembered unless the lookup's url or send has changed.
 func (s *Service) SetPolicies(set *policy.Set) {
+	if err := set.Warnings.Err(); err != nil {
+		s.log.Warn("the policies are in force, but some of their settings do not do what they seem to", "error", err.Error())
+	}
+	if notes := set.Notes.Err(); notes != nil {
+		s.log.Warn("make sure that these settings are meant", "settings", notes.Error())
+	}
 	s.change(func(f *files) {
 		if f.lookup == nil || set.Lookup == nil || !f.lookup.Reconfigure(*set.Lookup) {
 			s.replaceLookup(f, set.Lookup)

@@ -36,6 +36,12 @@ func (c *checkCmd) Run() error {
 			keysErr = policies.CheckKeys(set).Err()
 		}
 	}
+	if configErr == nil {
+		configErr = policies.Warnings.Err()
+		if notes := policies.Notes.Err(); notes != nil {
+			fmt.Println(notes)
+		}
+	}
 	if faults := errors.Join(configErr, keysErr); faults != nil {
 		// With no prefix, so that editors can follow each file:line.
 		fmt.Fprintln(os.Stderr, faults)

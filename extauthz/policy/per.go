@@ -78,7 +78,7 @@ func (l *Limit) partSubject(p part, req *wire.Request, r *Route, key *keys.Key) 
 	case global:
 		return everyone
 	case byIP:
-		bytes := network(clientAddress(req, r.trustedHops))
+		bytes := r.ClientNetwork(req)
 		return counters.Stranger("ip", string(bytes[:]))
 	default:
 		return counters.Stranger(kindNames[p.kind], p.name, l.text(p, req, r))

@@ -9,6 +9,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // A Set is one cupo.yaml, checked and compiled. Nothing in it ever changes.
@@ -19,6 +20,12 @@ type Set struct {
 	TokenFile string
 	// Default is nil if the file names none.
 	Default *Policy
+	// Warnings are settings that do not do what they seem to. `cupo check` fails
+	// on them. `cupo serve` logs them and carries on, as earlier releases served
+	// such files, and an upgrade must not take an API down.
+	Warnings yamlfile.Faults
+	// Notes point out settings that are valid, but easy to make too generous.
+	Notes yamlfile.Faults
 
 	policies       []*Policy // in the file's order
 	byName         map[string]*Policy

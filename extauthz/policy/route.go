@@ -129,6 +129,11 @@ func (r *Route) compare(req *wire.Request, readings []paths.Path) {
 	}
 }
 
+// ClientNetwork is the client's address as limits count it: see [network].
+func (r *Route) ClientNetwork(req *wire.Request) [16]byte {
+	return network(clientAddress(req, r.trustedHops))
+}
+
 // param is the value of a param: subject of l, or "" if the path has none.
 func (r *Route) param(l *Limit, name string) string {
 	if value := l.match.param(r.path, name); value != "" {
