@@ -69,7 +69,7 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       grpc_service:
                         envoy_grpc: {cluster_name: cupo, skip_envoy_headers: true}
-                        timeout: 0.2s
+                        timeout: 1s  # includes the time that a busy Envoy takes to send the call and read the answer
                       failure_mode_allow: false  # true would skip the key check too
                       status_on_error: {code: ServiceUnavailable}
                       validate_mutations: true

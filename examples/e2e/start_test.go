@@ -114,14 +114,14 @@ func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 		t.Fatalf("init's files fail check: %s", output)
 	}
 
-	// The usual ports may be taken, and 200 ms is too short for a crowded machine.
+	// The usual ports may be taken, and a second is too short for a crowded machine.
 	public, grpc := freeAddress(t), freeAddress(t)
 	portOf := func(addr string) string { _, port, _ := net.SplitHostPort(addr); return port }
 	file := filepath.Join(term.dir, "gateway", "envoy.yaml")
 	config := strings.NewReplacer(
 		"port_value: 10000", "port_value: "+portOf(public),
 		"port_value: 9191", "port_value: "+portOf(grpc),
-		"timeout: 0.2s", "timeout: 30s",
+		"timeout: 1s  #", "timeout: 30s  #",
 	).Replace(readFile(t, file))
 	must(t, os.WriteFile(file, []byte(config), 0o600))
 	term.env = append(term.env, "CUPO_LISTEN="+grpc, "CUPO_ADMIN="+freeAddress(t))

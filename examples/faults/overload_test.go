@@ -36,6 +36,21 @@ func TestPastItsLongestQueueAReplicaShedsThenRecoversWithATrueCount(t *testing.T
 	s.direct[0].spends(get("roomy", key(0)), roomy-passed, roomy-passed-10)
 }
 
+// One Envoy worker takes longer over these clients than cupo does.
+func TestABusyEnvoyMakesCupoShedNothing(t *testing.T) {
+	s := start(t, stack.Options{})
+	request := get("roomy", key(0)).HTTP()
+	const clients, requests = 4000, 12_000
+	result, err := driver.HTTP(t.Context(), driver.Load{
+		Addrs: []string{s.Envoy.Addr}, Conns: 1, Streams: clients, Count: requests, Duration: patience,
+		Request: func(buf []byte, _ int) []byte { return append(buf, request...) },
+	})
+	must(t, err)
+	if shed := s.metric(0, "cupo_errors_total"); shed != 0 || result.Statuses[http.StatusOK] != requests {
+		t.Errorf("%d were shed; statuses are %v, and %d failed: %s", shed, result.Statuses, result.Failed, result.Failure)
+	}
+}
+
 func TestRequestsThatExpireInTheQueueAreNotCharged(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{NoEnvoy: true})

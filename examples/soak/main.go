@@ -28,7 +28,7 @@ type settings struct {
 var measurements = []struct {
 	name string
 	run  func(context.Context, scale) error
-}{{"outage", measureOutages}, {"hot", measureHotAccount}, {"overload", measureOverload}, {"flood", measureFlood}}
+}{{"outage", measureOutages}, {"hot", measureHotAccount}, {"crowd", measureCrowd}, {"overload", measureOverload}, {"flood", measureFlood}}
 
 func main() {
 	var s settings
@@ -37,7 +37,7 @@ func main() {
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults and the traffic")
 	flag.DurationVar(&s.envoyTimeout, "envoy-timeout", envoyTimeout, "how long Envoy waits for cupo; raise it on a crowded machine")
 	flag.DurationVar(&s.storeTimeout, "memcached-timeout", memcached.DefaultTimeout, "how long cupo waits for memcached; likewise")
-	flag.StringVar(&s.measure, "measure", "", "instead of soaking, measure `NAME`: outage, hot, overload, flood or all")
+	flag.StringVar(&s.measure, "measure", "", "instead of soaking, measure `NAME`: outage, hot, crowd, overload, flood or all")
 	flag.Float64Var(&s.scale, "scale", 1, "shortens or lengthens a measurement")
 	flag.Parse()
 

@@ -23,7 +23,7 @@ const (
 	// so it gets this much of one core in each period, as under a container's limit.
 	cpuQuota, cpuPeriod = 1500 * time.Microsecond, 10 * time.Millisecond
 	// envoyTimeout is as in envoy.yaml.
-	envoyTimeout = 200 * time.Millisecond
+	envoyTimeout = time.Second
 )
 
 // measureOverload finds a replica's capacity, then offers half of it, twice it and half again.

@@ -29,14 +29,14 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	c := calls.Get().(*call)
 	var decision observe.Decision
 	var err error
-	if s.queue.join(arrived) {
+	if s.inProgress.Add(1) <= maxInProgress && stream.Context().Value(denied{}) == nil {
 		decision, err = s.answer(stream, c, arrived)
 		decision.Took = time.Since(arrived)
-		s.queue.leave(decision.Took, decision.Cause == observe.Expired)
 	} else {
 		s.warnOfShedding()
 		decision = c.fail(reply.Unavailable, observe.Overloaded)
 	}
+	s.inProgress.Add(-1)
 
 	s.observe(decision)
 	s.tracer.Describe(stream.Context(), &decision)

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -43,19 +43,20 @@ type Server struct {
 	tracer   *tracing.Tracer
 	log      *slog.Logger
 
-	grpc     *grpc.Server
-	health   *health.Server
-	draining atomic.Bool
-	queue    queue
-	warnings rate.Sometimes
+	grpc       *grpc.Server
+	health     *health.Server
+	draining   atomic.Bool
+	inProgress atomic.Int64
+	shedder    shedder
+	warnings   rate.Sometimes
 }
 
 const (
 	serviceName = "envoy.service.auth.v3.Authorization"
 	// maxMessage is far above the 60 KB of headers that Envoy accepts by default.
 	maxMessage = 1 << 20
-	// window is small on purpose: see [queue].
-	window = 128 << 10
+	// maxInProgress bounds memory, whatever the requests are waiting for.
+	maxInProgress = 10_000
 	// workers keep their stacks, where a new goroutine would grow its own each time.
 	// They take turns, so more of them means colder stacks; calls beyond them get goroutines.
 	workers = 128
@@ -69,8 +70,9 @@ func New(decide Decider, o Options) *Server {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		grpc.NumStreamWorkers(workers),
-		grpc.StaticConnWindowSize(window),
-		grpc.StaticStreamWindowSize(window),
+		// With a small window, a burst would wait for several turns of a busy Envoy's event loop.
+		grpc.StaticConnWindowSize(maxBacklog),
+		grpc.StaticStreamWindowSize(128 << 10),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.MaxHeaderListSize(64 << 10),
 		grpc.ConnectionTimeout(10 * time.Second),
@@ -79,11 +81,9 @@ func New(decide Decider, o Options) *Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
 		// This finds the connections of an Envoy whose host has gone.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
-		grpc.InTapHandle(s.turnAway),
+		grpc.InTapHandle(s.screen),
+		grpc.Creds(handshaker{insecure.NewCredentials(), o.TLS, s.log}),
 		o.Tracer.ServerOption(),
-	}
-	if o.TLS != nil {
-		options = append(options, grpc.Creds(handshaker{credentials.NewTLS(nil), o.TLS, s.log}))
 	}
 	s.grpc = grpc.NewServer(options...)
 	// Check is unary on the wire. As a stream, its handler runs before the message

@@ -3,9 +3,9 @@ package server
 import (
 	"context"
 	"log/slog"
-	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -88,12 +88,12 @@ func TestAPanicIsA500ForThatRequestAlone(t *testing.T) {
 	})
 	var others sync.WaitGroup
 	others.Go(func() { s.expect(t, "/before", 200) })
-	eventually(t, "the first is being decided", func() bool { return s.queue.length.Load() == 1 })
+	eventually(t, "the first is being decided", func() bool { return s.inProgress.Load() == 1 })
 	s.expect(t, "/panic", 500)
 	close(release)
 	others.Wait()
 	s.expect(t, "/after", 200)
-	if n := s.queue.length.Load(); n != 0 {
+	if n := s.inProgress.Load(); n != 0 {
 		t.Errorf("%d are left in the queue", n)
 	}
 }
@@ -114,32 +114,52 @@ func TestARequestThatExpiresInTheQueueIsNotDecided(t *testing.T) {
 	if _, err := s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, auth.Authorization_Check_FullMethodName); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it is in the queue", func() bool { return s.queue.length.Load() == 1 })
+	eventually(t, "it is in the queue", func() bool { return s.inProgress.Load() == 1 })
 	giveUp()
-	eventually(t, "it has left", func() bool { return s.queue.length.Load() == 0 })
+	eventually(t, "it has left", func() bool { return s.inProgress.Load() == 0 })
 	if decided.Load() != 0 {
 		t.Error("it was decided")
 	}
 }
 
-func TestASwampedServerTurnsAwayChecksButNotHealthProbes(t *testing.T) {
-	s := start(t, Options{}, func(context.Context, string) {})
+// startShortOfCPU serves on one core, which each decision keeps busy for a millisecond.
+func startShortOfCPU(t *testing.T) running {
+	cores := runtime.GOMAXPROCS(1)
+	t.Cleanup(func() { runtime.GOMAXPROCS(cores) })
+	return start(t, Options{}, func(context.Context, string) {
+		for began := time.Now(); time.Since(began) < time.Millisecond; {
+			continue
+		}
+	})
+}
+
+func TestAnOverloadedServerShedsChecksButNotHealthProbes(t *testing.T) {
+	s := startShortOfCPU(t)
+	s.shedder.overloadUntil = time.Now().Add(time.Hour)
+	var served, shed atomic.Int64
+	var calls sync.WaitGroup
+	for range 1500 {
+		calls.Go(func() {
+			switch got, err := s.call(t.Context(), "/"+strings.Repeat("x", 1000)); {
+			case got == 200:
+				served.Add(1)
+			case got == 503, status.Code(err) == codes.Unavailable, status.Code(err) == codes.DeadlineExceeded:
+				shed.Add(1)
+			default:
+				t.Errorf("got %d, %v", got, err)
+			}
+		})
+	}
+	calls.Go(func() {
+		if _, err := health.NewHealthClient(s.conn).Check(t.Context(), &health.HealthCheckRequest{}); err != nil {
+			t.Errorf("a health check: %v", err)
+		}
+	})
+	calls.Wait()
+	if served.Load() == 0 || shed.Load() == 0 {
+		t.Errorf("%d were served and %d shed", served.Load(), shed.Load())
+	}
 	s.expect(t, "/", 200)
-	swamp := func() {
-		s.queue.length.Store(largestBurst + 1)
-		s.queue.lagging.Store(true)
-		s.queue.lastShed.Store(math.MaxInt64)
-		s.queue.limit.Store(shortQueue)
-		s.queue.swamped.Store(true)
-	}
-	swamp()
-	if _, err := s.call(t.Context(), "/"); status.Code(err) != codes.Unavailable {
-		t.Errorf("a check: %v", err)
-	}
-	swamp()
-	if _, err := health.NewHealthClient(s.conn).Check(t.Context(), &health.HealthCheckRequest{}); err != nil {
-		t.Errorf("a health check: %v", err)
-	}
 }
 
 func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
@@ -164,7 +184,7 @@ func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
 	s.expect(t, "/during-the-notice", 200)
 
 	work.Go(func() { s.expect(t, "/slow", 200) })
-	eventually(t, "the slow one is being decided", func() bool { return s.queue.length.Load() == 1 })
+	eventually(t, "the slow one is being decided", func() bool { return s.inProgress.Load() == 1 })
 	endNotice()
 	eventually(t, "new calls are refused", func() bool { _, err := s.call(t.Context(), "/"); return err != nil })
 	close(release)
