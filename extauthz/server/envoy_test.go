@@ -79,13 +79,22 @@ func TestBehindEnvoyAServerShortOfCPUShedsWith503sAndRecovers(t *testing.T) {
 		}
 		return sent.Add(1) < 10_000
 	})
-	// A reply ahead of the call's own message must still be a denial to Envoy, not an error.
-	for _, outcome := range []string{"ok", "denied"} {
-		if stat(t, e, "http.public.ext_authz."+outcome) == 0 {
-			t.Errorf("Envoy counts no call as %s", outcome)
-		}
+	s.shedder.mu.Lock()
+	overloaded := !s.shedder.overloadUntil.IsZero()
+	s.shedder.mu.Unlock()
+	if served := stat(t, e, "http.public.ext_authz.ok"); served == 0 || !overloaded {
+		t.Errorf("%d were served; overloaded: %t", served, overloaded)
 	}
 	eventually(t, "it has recovered", func() bool { return ping(t, http.DefaultClient, e, http.Header{}) == http.StatusOK })
+}
+
+func TestEnvoyTakesAReplyAheadOfTheCallsOwnMessageForADenial(t *testing.T) {
+	s := start(t, Options{}, func(context.Context, string) {})
+	e := s.behindEnvoy(t)
+	s.inProgress.Store(maxInProgress)
+	if status, denied := ping(t, http.DefaultClient, e, http.Header{}), stat(t, e, "http.public.ext_authz.denied"); status != 503 || denied != 1 {
+		t.Errorf("got %d, and Envoy counts %d denials", status, denied)
+	}
 }
 
 func TestEnvoyMayPingAnIdleConnectionOften(t *testing.T) {
