@@ -87,7 +87,7 @@ func (r Route) yaml() string {
 	}
 	return fmt.Sprintf(`
 match: {%s: %q, case_sensitive: false}
-route: {cluster: upstream}
+route: {cluster: upstream, timeout: 0s}
 typed_per_filter_config:
   cupo:
     "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute

@@ -14,6 +14,7 @@ static_resources:
                 always_set_request_id_in_response: true
                 normalize_path: true  # routes, cupo and the upstream all see one path
                 merge_slashes: true
+                upgrade_configs: [{upgrade_type: websocket}]  # give it no filters of its own: it would skip cupo
 
                 # Only cupo may tell the upstream who is calling, on exempt routes too.
                 early_header_mutation_extensions:
@@ -40,10 +41,11 @@ static_resources:
                         - name: ping
                           match: {path: /ping}
                           direct_response: {status: 200, body: {inline_string: "pong\n"}}
-                        # A route may name its policy. A plain prefix takes in /reports;x too.
+                        # A route may name its policy. This one takes every path that starts with /reports,
+                        # and those that an upstream could read so, such as /%2Freports and /;x/reports.
                         - name: reports
-                          match: {prefix: /reports, case_sensitive: false}
-                          route: {cluster: upstream}
+                          match: {safe_regex: {regex: '(?i)/([/\\]|%2f|%5c|(;|%3b)[^/]*)*reports.*'}}
+                          route: {cluster: upstream, timeout: 0s}
                           typed_per_filter_config:
                             cupo:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -51,7 +53,7 @@ static_resources:
                         # Otherwise cupo.yaml chooses, by `match` or `default`.
                         - name: rest
                           match: {prefix: /}
-                          route: {cluster: upstream}
+                          route: {cluster: upstream, timeout: 0s}  # the default of 15 s would cut event streams
                       typed_per_filter_config:
                         cors:
                           "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
@@ -20,9 +22,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/stack"
 )
 
-func dial(t *testing.T, addr string) *grpc.ClientConn {
+func dial(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
-	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(addr, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -62,6 +64,17 @@ envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
 		}
 	}
 	as(t, s, keyOnItsOwn).get("/").want(429, "Grpc-Status:")
+
+	// A client that would retry at once is told to wait, for longer than it has.
+	retrying := grpc_health_v1.NewHealthClient(dial(t, s.Envoy.Addr, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy":
+		{"maxAttempts": 4, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["RESOURCE_EXHAUSTED"]}}]}`)))
+	before := metric(t, s, decisions, `outcome="limited"`)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), "x-api-key", keyOnItsOwn.Secret), 2*time.Second)
+	defer cancel()
+	_, err = retrying.Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	if tries := metric(t, s, decisions, `outcome="limited"`) - before; status.Code(err) != codes.DeadlineExceeded || tries != 1 {
+		t.Errorf("got %v after %v tries", err, tries)
+	}
 }
 
 func TestAMalformedOrEmptyCheckRequestIsRefusedAndTheServerCarriesOn(t *testing.T) {

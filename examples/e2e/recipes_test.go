@@ -72,7 +72,7 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
 	t.Parallel()
 	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoy.Options{Edits: []envoy.Edit{
-		// The recipe's 200 ms for each try is too short for a crowded machine.
+		// The recipe's second for each try is too short for a crowded machine.
 		envoy.Set(envoy.ExtAuthz+"/grpc_service/retry_policy", sample(t, "envoy.yaml: as retry_policy, in the cupo filter's grpc_service")),
 		envoy.Set(envoy.ExtAuthz+"/grpc_service/retry_policy/retry_back_off/max_interval", "10s"),
 		// With no health checks, Envoy never learns of the crash.

@@ -157,7 +157,7 @@ func TestChangingANumberOrEndingAShadowKeepsTheCount(t *testing.T) {
 	c.settles("/quota", 200, "RateLimit-Limit: 20")
 	c.allows(10, "/").wantRefusal(20)
 
-	must(t, s.WriteFile(stack.ConfigFile, strings.Replace(hourlyWith("5"), "    limits:", "    limits:\n      - {name: added, per: key, limit: 99, window: 1h}", 1)))
+	must(t, s.WriteFile(stack.ConfigFile, strings.Replace(hourlyWith("5"), "    limits:", "    report: first\n    limits:\n      - {name: added, per: key, limit: 99, window: 1h}", 1)))
 	c.settles("/quota", 200, "RateLimit-Limit: 99", "RateLimit-Remaining: 89")
 	c.get("/").wantRefusal(5)
 }

@@ -9,12 +9,12 @@ policies:
     anonymous: guests
     key_from: [bearer, basic]
     algorithm: first-request
-    # The headers describe the first limit that applies, so the narrow ones come first.
     limits:
       - {name: code_search, per: account, limit: 10, window: 1m, match: {paths: [/search/code]}}
       - {name: search, per: account, limit: 30, window: 1m, match: {paths: [/search/**]}}
       - {name: core, per: account, limit: 5000, window: 1h}
     # Each request draws on one of the three, and asking about them is free.
+    # The headers describe the one that it draws on.
     costs:
       - {match: {paths: [/search/code]}, cost: 0, limits: [search]}
       - {match: {paths: [/search/**, /rate_limit]}, cost: 0, limits: [core]}

@@ -37,11 +37,11 @@ func (r *Route) Bill(b *Bill, req *wire.Request, key *keys.Key, marks *counters.
 	b.Reset()
 	resets := resetsOf(key, marks)
 	for _, l := range r.Policy.Limits {
-		if !l.match.fits(req, r.path) {
+		if !l.applies(req, &r.target) {
 			continue
 		}
 		if quota := l.quota(req, r, key); !quota.Unlimited {
-			b.add(l, quota, l.cost(req, r.path), l.subject(req, r, key), key, resets)
+			b.add(l, quota, l.cost(req, &r.target), l.subject(req, r, key), key, resets)
 		}
 	}
 }

@@ -51,6 +51,18 @@ func TestEachLimitTakesTheFirstCostThatFits(t *testing.T) {
 	same(t, "both fit", summary(bill(set, request("POST /a"), acmeKey("k"))), "a 2/5")
 }
 
+func TestHEADCountsAsGETAndCostsNoLessUnlessAnEntryNamesIt(t *testing.T) {
+	set := parse(t, withLimit("match: {methods: GET}")+`    costs:
+      - {match: {methods: GET, paths: [/export, /named]}, cost: 4}
+      - {match: {methods: GET, paths: [/free]}, cost: 0}
+      - {match: {methods: HEAD, paths: [/named]}, cost: 0}`)
+	for line, want := range map[string]string{
+		"HEAD /": "a 1/5", "HEAD /export": "a 4/5", "GET /free": "a 0/5", "HEAD /free": "a 1/5", "HEAD /named": "a 0/5", "OPTIONS /": "",
+	} {
+		same(t, line, summary(bill(set, request(line), acmeKey("k"))), want)
+	}
+}
+
 func TestTheNumberInForceIsTheOverridesKeysAccountsPlansOrPolicys(t *testing.T) {
 	set := parse(t, withLimit("per: [key, ip], overrides: {10.0.0.0/8: 1}")+"plans: {pro: {api.a: 4}}")
 	key := acmeKey("k")
@@ -104,6 +116,7 @@ func TestRaisingAKeysRateKeepsItsPlansBurst(t *testing.T) {
 
 func TestOverridesTakeTheNarrowestNetworkOrTheExactValue(t *testing.T) {
 	const networks = "per: ip, overrides: {10.0.0.0/8: 8, 10.1.2.3: 0, 10.1.0.9/16: unlimited, 2001:db8::/32: 32}"
+	const wildcards = "per: header:x-user, overrides: {'*': 1, test-*: 2, test-big-*: 3, test-big-2: 4}"
 	for _, c := range []struct{ limit, line, header, want string }{
 		{networks, "GET /", "source: 10.9.9.9", "a 1/8"},
 		{networks, "GET /", "source: 10.1.9.9", ""},
@@ -114,6 +127,17 @@ func TestOverridesTakeTheNarrowestNetworkOrTheExactValue(t *testing.T) {
 		{"per: header:X-User, overrides: {007: 7}", "GET /", "x-user: 7", "a 1/5"},
 		{"per: header:host, overrides: {A.example: 4}", "GET /", "host: a.example:80", "a 1/4"},
 		{"per: [key, method], overrides: {post: 2}", "POST /", "", "a 1/2"},
+		{networks, "GET /", "source: 64:ff9b::10.9.9.9", "a 1/8"},
+		{"per: ip, overrides: {'64:ff9b::/96': 9}", "GET /", "source: 64:ff9b::10.9.9.9", "a 1/9"},
+		{"per: method, overrides: {GET: 2}", "HEAD /", "", "a 1/2"},
+		{"per: method, overrides: {GET: 9}", "HEAD /", "", "a 1/5"},
+		{wildcards, "GET /", "x-user: test-1", "a 1/2"},
+		{wildcards, "GET /", "x-user: test-big-1", "a 1/3"},
+		{wildcards, "GET /", "x-user: test-big-2", "a 1/4"},
+		{wildcards, "GET /", "x-user: other", "a 1/1"},
+		{wildcards, "GET /", "", "a 1/5"},
+		{"per: header:host, overrides: {'*.A.example': 4}", "GET /", "host: b.a.example:80", "a 1/4"},
+		{"per: param:id, match: {paths: ['/{id}']}, overrides: {Añ*: 3}", "GET /a%C3%B1o", "", "a 1/3"},
 		{"per: param:id, match: {paths: ['/{id}']}, overrides: {Año: 3}", "GET /a%C3%B1o", "", "a 1/3"},
 	} {
 		same(t, c.limit+" "+c.header, summary(bill(parse(t, withLimit(c.limit)), request(c.line, c.header), acmeKey("k"))), c.want)
@@ -154,10 +178,52 @@ func TestBehindProxiesTheClientIsTheEntryThatTheOutermostAdded(t *testing.T) {
 		[]string{"GET / | source: 10.0.0.2", via + "6.6.6.6,10.0.0.2", via + "unknown,10.0.0.1,10.0.0.2"})
 }
 
+func TestAnIPv4ClientBehindATranslatorOrTunnelIsCountedAsItself(t *testing.T) {
+	from := func(addresses ...string) (requests []string) {
+		for _, addr := range addresses {
+			requests = append(requests, "GET / | source: "+addr)
+		}
+		return requests
+	}
+	checkCounters(t, withLimit("per: ip"),
+		from("192.0.2.45", "64:ff9b::192.0.2.45", "::ffff:0:192.0.2.45", "::192.0.2.45", "2002:c000:22d:7::1", "2001:0:4136:e378:8000:63bf:3fff:fdd2"),
+		from("64:ff9b::192.0.2.46"), from("64:ff9b:1::192.0.2.45"), from("64:ff9b:1::192.0.2.46"))
+	checkCounters(t, withLimit("per: ip, overrides: {'2001:db8::7': 50, '2001:db8::/120': 9, '2001:db8::/48': 2}"),
+		from("2001:db8::7"), from("2001:db8::8", "2001:db8::9"), from("2001:db8::1:1", "2001:db8::2:2"))
+}
+
+func TestTheClientIsFoundWhetherOrNotEnvoyAppendedItsPeer(t *testing.T) {
+	const via = "GET / | source: 10.0.0.2 | x-forwarded-for: "
+	for _, trust := range []string{"trusted_hops: 1", "trusted_proxies: [10.0.0.0/8, 127.0.0.1]"} {
+		v4 := []string{
+			"GET / | source: 1.2.3.4",
+			"GET / | source:  | x-forwarded-for: 6.6.6.6, 1.2.3.4",
+			"GET / | source: 127.0.0.1 | x-forwarded-for: 6.6.6.6, 1.2.3.4,172.17.0.9",
+		}
+		for _, form := range []string{"1.2.3.4", "1.2.3.4:5678", `"1.2.3.4:80"`, "::FFFF:1.2.3.4", "[::ffff:102:304]:80", "1.2.3.4 ,"} {
+			v4 = append(v4, via+form, via+"6.6.6.6, "+form, via+"6.6.6.6, "+form+",10.0.0.2")
+		}
+		var v6 []string
+		for _, form := range []string{"2001:DB8::1", "[2001:db8::1]", `"[2001:db8::1]:443"`, "2001:db8::1%eth0", "2001:db8::1:50000", "2001:db8:0:0:0:0:0:1:443"} {
+			v6 = append(v6, via+"6.6.6.6, "+form, via+form+",10.0.0.2")
+		}
+		checkCounters(t, withLimit("per: ip")+trust, v4, v6, []string{"GET / | source: 10.0.0.2", via + "6.6.6.6, unknown"})
+	}
+}
+
+func TestTrustedProxiesMayBeAnyNumberAndNoOtherPeerIsBelieved(t *testing.T) {
+	checkCounters(t, withLimit("per: ip")+"trusted_proxies: [10.0.0.0/8, 'fd00::/8']",
+		[]string{
+			"GET / | source: 1.2.3.4 | x-forwarded-for: 6.6.6.6,1.2.3.4",
+			"GET / | source: 10.0.0.2 | x-forwarded-for: 6.6.6.6, 10.0.0.9, 1.2.3.4, fd00::1, 10.0.0.1,10.0.0.2",
+		},
+		[]string{"GET / | source: 10.0.0.2 | x-forwarded-for: 10.0.0.7,10.0.0.2", "GET / | source: 10.0.0.7"})
+}
+
 func TestRequestsThatLackASubjectShareACounter(t *testing.T) {
 	checkCounters(t, withLimit("per: header:X-User"),
 		[]string{"GET /", "GET / | x-user: "},
-		[]string{"GET / | x-user: a b,c", "POST /other | x-user: a b,c"},
+		[]string{"GET / | x-user: a b,c", "POST /other | x-user: a b,c", "GET / | x-user: a b,c | x-user: a b,c"},
 		[]string{"GET / | x-user: " + strings.Repeat("a", 255)},
 		[]string{"GET / | x-user: " + strings.Repeat("a", 256)})
 	checkCounters(t, withLimit("per: param:id")+`    match: {paths: ["/orders/{id}/**", /other/**]}`,

@@ -8,6 +8,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
@@ -23,6 +24,8 @@ type file struct {
 	Policies       entries[policyEntry]         `yaml:"policies,required" doc:"The policies, by name. Exactly one applies to a request."`
 	Plans          entries[entries[keys.Quota]] `yaml:"plans" doc:"For each plan, the numbers it changes, by POLICY.LIMIT."`
 	TrustedHops    yamlfile.At[int]             `yaml:"trusted_hops" doc:"How many proxies stand in front of Envoy, for per: ip."`
+	TrustedProxies yamlfile.At[[]text]          `yaml:"trusted_proxies" doc:"The addresses or networks of the proxies in front of Envoy, in place of trusted_hops."`
+	EncodedSlashes paths.EncodedSlashes         `yaml:"encoded_slashes" enum:"refuse,keep" doc:"keep, if the upstream reads %2F as data. By default a path gets 400 where reading it as a slash would change its limits."`
 	AllowPreflight bool                         `yaml:"allow_preflight" doc:"Let CORS preflights through, with no key and uncounted."`
 	Lookup         *lookupEntry                 `yaml:"lookup" doc:"Your own backend, asked about keys that are not in the keys file."`
 }
@@ -36,12 +39,12 @@ type policyEntry struct {
 	Costs        []costEntry             `yaml:"costs" doc:"For each limit, the first entry that fits gives a request's cost. Otherwise it is 1."`
 	Headers      yamlfile.At[[]string]   `yaml:"headers" enum:"ratelimit,policy,ietf,x-ratelimit" doc:"The rate-limit headers to send. ratelimit by default."`
 	ExtraHeaders entries[string]         `yaml:"extra_headers" doc:"More headers to send with them. Values may hold placeholders, such as {name}."`
-	Report       string                  `yaml:"report" enum:"first,tightest" doc:"Which limit an allowed reply describes. The first that applies by default."`
+	Report       string                  `yaml:"report" enum:"first,tightest" doc:"Which limit an allowed reply describes. By default the tightest: the one with the least left."`
 	Rejected     yamlfile.Node           `yaml:"rejected" doc:"The body of a 429, sent as JSON."`
 	Unauthorized yamlfile.Node           `yaml:"unauthorized" doc:"The body of a 401, sent as JSON."`
 	Forbidden    yamlfile.Node           `yaml:"forbidden" doc:"The body of a 403, sent as JSON."`
 	KeyFrom      yamlfile.At[[]text]     `yaml:"key_from" doc:"Where the key is, first place first: header:NAME, bearer or basic. [header:x-api-key, bearer] by default."`
-	StripKey     bool                    `yaml:"strip_key" doc:"Keep the key from the upstream."`
+	StripKey     yamlfile.At[bool]       `yaml:"strip_key" doc:"Keep the key from the upstream."`
 	Anonymous    text                    `yaml:"anonymous" doc:"A policy with auth: none, for this policy's requests that have no key."`
 	OnStoreError StoreRule               `yaml:"on_store_error" enum:"local,allow,deny" doc:"What to do while memcached is unreachable. local, the default, counts in each replica."`
 	Shadow       bool                    `yaml:"shadow" doc:"Count and report, but let every request through unchanged."`
@@ -58,7 +61,7 @@ type limitEntry struct {
 	Timezone  text                    `yaml:"timezone" doc:"The IANA time zone of a calendar window. UTC by default."`
 	Match     matchEntry              `yaml:"match" doc:"The requests this limit counts. All of the policy's by default."`
 	Message   text                    `yaml:"message" doc:"The {message} of a 429 from this limit."`
-	Overrides entries[keys.Quota]     `yaml:"overrides" doc:"Other numbers for some addresses, networks, header values, params or methods."`
+	Overrides entries[keys.Quota]     `yaml:"overrides" doc:"Other numbers for some addresses, networks, header values, params or methods. In a value, * stands for any text."`
 	Shadow    bool                    `yaml:"shadow" doc:"Count and report, but refuse nothing."`
 }
 
@@ -70,10 +73,10 @@ type costEntry struct {
 
 type matchEntry struct {
 	yamlfile.Position
-	Methods yamlfile.At[[]text] `yaml:"methods" doc:"HTTP methods."`
+	Methods yamlfile.At[[]text] `yaml:"methods" doc:"HTTP methods. GET takes in HEAD, unless that would waive a key or lower a cost."`
 	Hosts   yamlfile.At[[]text] `yaml:"hosts" doc:"Host names without a port. *.example.com takes every name below example.com."`
-	Paths   yamlfile.At[[]text] `yaml:"paths" doc:"* and {name} take one segment, and a final ** takes the rest."`
-	Headers entries[[]string]   `yaml:"headers" doc:"For each header, the values that fit, or * for any."`
+	Paths   yamlfile.At[[]text] `yaml:"paths" doc:"* and {name} take any text within one segment, and a final ** takes the rest."`
+	Headers entries[[]text]     `yaml:"headers" doc:"For each header, the values that fit. * stands for any text."`
 }
 
 type lookupEntry struct {

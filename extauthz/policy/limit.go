@@ -2,11 +2,10 @@ package policy
 
 import (
 	"cmp"
-	"net/netip"
+	"net/http"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
 	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
@@ -55,54 +54,64 @@ type cost struct {
 	amount int64
 }
 
-func (l *Limit) cost(req *wire.Request, path paths.Path) int64 {
+// applies reports whether l counts a request. GET takes in HEAD.
+func (l *Limit) applies(req *wire.Request, t *target) bool {
+	return l.match.fits(req, t) || t.method == http.MethodHead && l.match.fits(req, t.asGET())
+}
+
+// cost is that of the first entry that fits. HEAD costs no less than GET,
+// unless an entry names it.
+func (l *Limit) cost(req *wire.Request, t *target) int64 {
+	if t.method != http.MethodHead {
+		return l.firstCost(req, t).amount
+	}
+	own := l.firstCost(req, t)
+	if own.match.namesHEAD() {
+		return own.amount
+	}
+	return max(own.amount, l.firstCost(req, t.asGET()).amount)
+}
+
+var defaultCost = cost{amount: 1}
+
+func (l *Limit) firstCost(req *wire.Request, t *target) *cost {
 	for _, c := range l.costs {
-		if c.match.fits(req, path) {
-			return c.amount
+		if c.match.fits(req, t) {
+			return c
 		}
 	}
-	return 1
+	return &defaultCost
 }
 
 // sameTerms reports whether two routes of one request meet l alike.
 func (l *Limit) sameTerms(req *wire.Request, a, b *Route) bool {
-	applies := l.match.fits(req, a.path)
-	if applies != l.match.fits(req, b.path) {
+	applies := l.applies(req, &a.target)
+	if applies != l.applies(req, &b.target) {
 		return false
 	}
 	if !applies {
 		return true
 	}
 	for _, p := range l.per {
-		if p.kind == byParam && a.param(l, p.name) != b.param(l, p.name) {
+		if (p.kind == byParam || p.isHost()) && l.text(p, req, a) != l.text(p, req, b) {
 			return false
 		}
 	}
-	return l.cost(req, a.path) == l.cost(req, b.path)
-}
-
-// overrides are a limit's numbers for some values of its other subjects.
-type overrides struct {
-	networks map[netip.Prefix]keys.Quota
-	lengths  []int // of those networks, longest first
-	values   map[string]keys.Quota
-	part     part // whose values those are
+	return l.cost(req, &a.target) == l.cost(req, &b.target)
 }
 
 // quota is the number in force for a request.
 func (l *Limit) quota(req *wire.Request, r *Route, key *keys.Key) keys.Quota {
 	quota, o := l.keyQuota(key), &l.overrides
 	if len(o.networks) > 0 {
-		addr := clientAddress(req, r.trustedHops)
-		for _, bits := range o.lengths {
-			network, _ := addr.Prefix(bits) // on an error, one that is in no map
-			if _, ok := o.networks[network]; ok {
-				return replaced(quota, o.networks, network)
-			}
+		if network := o.network(r.proxies.clientAddress(req)); network.IsValid() {
+			return over(quota, o.networks[network])
 		}
 	}
-	if len(o.values) > 0 {
-		return replaced(quota, o.values, l.text(o.part, req, r))
+	if o.hasValues() {
+		if override, ok := o.forValue(l.text(o.part, req, r)); ok {
+			return over(quota, override)
+		}
 	}
 	return quota
 }
@@ -119,15 +128,19 @@ func (l *Limit) keyQuota(key *keys.Key) keys.Quota {
 	return replaced(quota, key.Limits, l.id)
 }
 
-// replaced is the quota that overrides has under name, or else base. A bare
-// number keeps base's burst, so that raising a rate never shrinks a bucket.
-func replaced[Name comparable](base keys.Quota, overrides map[Name]keys.Quota, name Name) keys.Quota {
-	quota, ok := overrides[name]
-	if !ok {
-		return base
+// replaced is the quota that overrides has under name, or else base.
+func replaced(base keys.Quota, overrides map[string]keys.Quota, name string) keys.Quota {
+	if override, ok := overrides[name]; ok {
+		return over(base, override)
 	}
-	quota.Burst = cmp.Or(quota.Burst, base.Burst)
-	return quota
+	return base
+}
+
+// over is an override laid over base. A bare number keeps base's burst, so that
+// raising a rate never shrinks a bucket.
+func over(base, override keys.Quota) keys.Quota {
+	override.Burst = cmp.Or(override.Burst, base.Burst)
+	return override
 }
 
 func (l *Limit) sharedByAccount() bool { return l.per.has(byAccount) && !l.per.has(byKey) }

@@ -40,15 +40,16 @@ const (
 	maxLimits   = 256    // in a policy
 	maxCosts    = 1000   // in a policy
 	maxValues   = 10_000 // methods, hosts, paths and header values, in all matches together
-	maxHops     = 16
 )
 
 // A compiler turns a file into a Set. It carries on past a fault, so as to
 // report them all, and what it builds is then thrown away.
 type compiler struct {
-	set    *Set
-	faults yamlfile.Faults
-	values int // in the matches so far
+	set          *Set
+	faults       yamlfile.Faults
+	values       int // in the matches so far
+	uses         uses
+	lenientCosts map[*Limit]bool // see costFaults
 }
 
 func compile(source *yamlfile.File) (*Set, error) {
@@ -58,8 +59,10 @@ func compile(source *yamlfile.File) (*Set, error) {
 	}
 	var f file
 	c := compiler{
-		set:    &Set{byName: map[string]*Policy{}, limits: map[string]*Limit{}, plans: map[string]bool{}},
-		faults: root.Decode(&f),
+		set:          &Set{byName: map[string]*Policy{}, limits: map[string]*Limit{}, plans: map[string]bool{}},
+		faults:       root.Decode(&f),
+		uses:         uses{used: map[setting]bool{}},
+		lenientCosts: map[*Limit]bool{},
 	}
 	if len(f.Policies) == 0 && len(c.faults) == 0 {
 		c.faults.Add(f.Position, "there are no policies", "add one under policies")
@@ -75,6 +78,7 @@ func compile(source *yamlfile.File) (*Set, error) {
 
 func (c *compiler) file(f *file) {
 	s := c.set
+	s.encodedSlashes, s.allowPreflight, s.proxies = f.EncodedSlashes, f.AllowPreflight, c.proxies(f)
 	for _, e := range f.Policies {
 		p := c.policy(e)
 		s.policies, s.byName[p.Name] = append(s.policies, p), p
@@ -85,7 +89,7 @@ func (c *compiler) file(f *file) {
 			c.addMatched(s.byName[e.name], e.value.Match.Position)
 		}
 	}
-	// Only a repeated header can fit two matches of one priority. Even then the file's order decides nothing.
+	// Even where a request fits two matches of one priority, the file's order decides nothing.
 	slices.SortFunc(s.matched, func(a, b *Policy) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.Name, b.Name))
 	})
@@ -97,12 +101,14 @@ func (c *compiler) file(f *file) {
 	for _, plan := range f.Plans {
 		c.plan(plan)
 	}
-	if s.trustedHops = f.TrustedHops.Value; s.trustedHops < 0 || s.trustedHops > maxHops {
-		c.faults.Add(f.TrustedHops.Position, fmt.Sprintf("trusted_hops is not between 0 and %d", maxHops), "count the proxies in front of Envoy")
-	}
-	s.allowPreflight = f.AllowPreflight
 	if f.Lookup != nil {
 		s.Lookup = c.lookup(f.Lookup)
+	}
+	if len(c.faults) == 0 {
+		for i, p := range s.policies {
+			c.noteUses(p, &f.Policies[i].value)
+		}
+		c.uses.report(&s.Warnings)
 	}
 }
 
@@ -115,13 +121,16 @@ func (c *compiler) policy(named entry[policyEntry]) *Policy {
 		OnStoreError: cmp.Or(e.OnStoreError, CountLocally),
 		match:        c.match(e.Match.Value),
 		priority:     e.Priority.Value,
-		stripKey:     e.StripKey,
+		stripKey:     e.StripKey.Value,
 	}
 	c.checkName("policy", named.name, named.Position)
 	if p.NeedsKey {
 		p.keyFrom = c.keySources(e.KeyFrom)
 	}
 	p.Style = c.style(e, p.keyFrom)
+	if !p.NeedsKey || p.Shadow || e.Anonymous.Given() {
+		c.noteWildcards(&p.match, "needs no key")
+	}
 	if e.Match.Given() && !p.NeedsKey && !e.Match.Value.Paths.Given() {
 		c.faults.Add(e.Match.Position, fmt.Sprintf("policy %q has auth: none, and its match lists no paths", p.Name), "list the paths that need no key")
 	}
@@ -134,10 +143,15 @@ func (c *compiler) policy(named entry[policyEntry]) *Policy {
 // addMatched makes sure that the order of the file never chooses a policy.
 func (c *compiler) addMatched(p *Policy, at yamlfile.Position) {
 	for _, other := range c.set.matched {
-		if other.priority == p.priority && other.match.overlaps(&p.match) {
-			c.faults.Add(at, fmt.Sprintf("the matches of policies %q and %q overlap", other.Name, p.Name), "give the one that should win a higher priority")
-			break
+		if other.priority != p.priority || !other.match.overlaps(&p.match) {
+			continue
 		}
+		faults := &c.faults
+		if p.match.hasHeaderWildcard() || other.match.hasHeaderWildcard() {
+			faults = &c.set.Warnings // a release without wildcards served this file
+		}
+		faults.Add(at, fmt.Sprintf("the matches of policies %q and %q overlap", other.Name, p.Name), "give the one that should win a higher priority")
+		break
 	}
 	c.set.matched = append(c.set.matched, p)
 }

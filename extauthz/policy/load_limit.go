@@ -9,6 +9,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
@@ -27,6 +28,7 @@ func (c *compiler) limits(p *Policy, e *policyEntry) {
 	for _, written := range e.Costs {
 		costs = append(costs, c.cost(p, written, byName, costs))
 	}
+	c.noteCheapWildcards(costs)
 	for i, l := range p.Limits {
 		c.overrides(l, e.Limits[i].Overrides)
 	}
@@ -130,8 +132,9 @@ func (c *compiler) per(p *Policy, l *Limit, list yamlfile.At[[]text]) per {
 			c.faults.Add(item.Position, fmt.Sprintf("a limit can't be per %q", item.Value), "use key, account, ip, header:NAME, param:NAME, method or global, or a list such as [account, ip]")
 			continue
 		case next.kind == byHeader:
-			next.name = c.headerName(name, item.Position)
-		case next.kind == byParam && !l.match.binds(name) && !p.match.binds(name):
+			next.name = c.requestHeader(name, item.Position, perHeaderSuspicions...)
+			c.set.readsHosts = c.set.readsHosts || next.isHost()
+		case next.kind == byParam && !slices.ContainsFunc(slices.Concat(l.match.paths, p.match.paths), func(p paths.Pattern) bool { return p.Binds(name) }):
 			c.faults.Add(item.Position, fmt.Sprintf("no path of this limit or its policy has {%s}", name), fmt.Sprintf(`add one, as in match: {paths: ["/orders/{%s}"]}`, name))
 		case next.kind <= byAccount && !p.NeedsKey:
 			c.faults.Add(item.Position, fmt.Sprintf("policy %q has auth: none, so its callers have no %s", p.Name, kindName), "count per ip, header:NAME or global")

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/glob"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
@@ -24,29 +25,78 @@ func (c *compiler) match(e matchEntry) match {
 		if !hostSyntax.MatchString(name.Value) {
 			c.faults.Add(name.Position, fmt.Sprintf("%q is not a host name", name.Value), `write it with no scheme, port or path, as in api.example.com or "*.example.com"`)
 		}
-		m.hosts = append(m.hosts, hostOf(name.Value))
+		parsed, _ := hostOf(name.Value)
+		m.hosts, c.set.readsHosts = append(m.hosts, parsed), true
 	}
 	for _, path := range c.list("paths", e.Paths) {
-		pattern, err := paths.Compile(path.Value)
-		if err != nil {
-			c.faults.Add(path.Position, fmt.Sprintf("path %q %v", path.Value, err), `write it like /login, "/orders/{id}", /users/*/posts or /search/**`)
+		pattern := c.path(path)
+		if pattern.HasPartialWildcard() {
+			m.wildcards = append(m.wildcards, path)
 		}
 		m.paths, c.set.readsPaths = append(m.paths, pattern), true
 	}
 	for _, header := range e.Headers {
-		h := headerMatch{name: c.headerName(header.name, header.Position), values: header.value}
-		if h.name == "host" {
-			c.faults.Add(header.Position, "a host has many spellings, so it can't be matched as a header", "use hosts")
-		}
-		if len(h.values) == 0 {
-			c.faults.Add(header.Position, fmt.Sprintf("header %q has no values to match", header.name), `list some, or write "*" for any`)
-		}
-		if slices.Contains(h.values, "*") {
-			h.values = nil
-		}
-		m.headers = append(m.headers, h)
+		c.addHeader(&m, header)
 	}
 	return m
+}
+
+func (c *compiler) path(path text) paths.Pattern {
+	pattern, err := paths.Compile(path.Value, c.set.encodedSlashes)
+	s := suspect(path.Value, pathSuspicions)
+	switch {
+	case err != nil:
+		c.faults.Add(path.Position, fmt.Sprintf("path %q %v", path.Value, err), `write it like /login, "/orders/{id}", /users/*/posts or /search/**`)
+	case s != nil && pattern.HasPartialWildcard(): // no release has served such a path
+		c.faults.Add(path.Position, fmt.Sprintf("path %q %s", path.Value, s.problem), s.fix)
+	case s != nil:
+		c.set.Warnings.Add(path.Position, fmt.Sprintf("path %q %s", path.Value, s.problem), s.fix)
+	}
+	return pattern
+}
+
+func (c *compiler) addHeader(m *match, header entry[[]text]) {
+	h := headerMatch{name: c.requestHeader(header.name, header.Position)}
+	if h.name == "host" {
+		c.faults.Add(header.Position, "a host has many spellings, so it can't be matched as a header", "use hosts")
+	}
+	if len(header.value) == 0 {
+		c.faults.Add(header.Position, fmt.Sprintf("header %q has no values to match", header.name), `list some, or write "*" for any`)
+	}
+	if !slices.ContainsFunc(header.value, func(value text) bool { return value.Value == "*" }) {
+		for _, value := range header.value {
+			pattern := c.value(h.name, value, fmt.Sprintf("a value of header %q", header.name))
+			if pattern.HasWildcard() {
+				m.wildcards = append(m.wildcards, value)
+			}
+			h.values = append(h.values, pattern)
+		}
+	}
+	m.headers = append(m.headers, h)
+}
+
+// value reads a pattern for the values of a header or, if header is "", of a param.
+// A value may be a secret, so a warning names it only by what.
+func (c *compiler) value(header string, value text, what string) glob.Glob {
+	written := strings.TrimSpace(value.Value) // as Envoy trims what it is compared with
+	if isMediaRange(header, written) {
+		return glob.Literal(strings.ReplaceAll(written, `\*`, "*"))
+	}
+	if s := suspectValue(written); s != nil {
+		c.set.Warnings.Add(value.Position, what+" "+s.problem, s.fix)
+	}
+	return glob.Parse(written)
+}
+
+// noteWildcards names the wildcards of a match that lets requests off lightly.
+func (c *compiler) noteWildcards(m *match, effect string) {
+	for _, value := range m.wildcards {
+		c.noteWildcard(value, effect)
+	}
+}
+
+func (c *compiler) noteWildcard(value text, effect string) {
+	c.set.Notes.Add(value.Position, fmt.Sprintf("note: %q has a wildcard, and whatever fits it %s", value.Value, effect), `if a literal star is meant, write \*`)
 }
 
 // countValues reports whether the file's matches are still few enough.
@@ -86,6 +136,15 @@ func (c *compiler) headerName(name string, at yamlfile.Position) string {
 	return name
 }
 
+// requestHeader is like headerName, for a header that cupo reads.
+func (c *compiler) requestHeader(written string, at yamlfile.Position, more ...suspicion) string {
+	name := c.headerName(written, at)
+	if s := suspect(name, slices.Concat(headerNameSuspicions, more)); s != nil {
+		c.set.Warnings.Add(at, fmt.Sprintf("header %q %s", written, s.problem), s.fix)
+	}
+	return name
+}
+
 func (c *compiler) keySources(list yamlfile.At[[]text]) []keySource {
 	if !list.Given() {
 		return []keySource{{header: "x-api-key"}, {header: "authorization", scheme: "bearer"}}
@@ -94,9 +153,14 @@ func (c *compiler) keySources(list yamlfile.At[[]text]) []keySource {
 	for _, item := range c.list("key_from", list) {
 		switch kind, name, named := cutKind(item.Value); {
 		case kind == "header" && named:
-			sources = append(sources, keySource{header: c.headerName(name, item.Position)})
+			sources = append(sources, keySource{header: c.requestHeader(name, item.Position)})
 		case (kind == "bearer" || kind == "basic") && !named:
-			sources = append(sources, keySource{header: "authorization", scheme: kind})
+			// Ahead of header:authorization, which would take the scheme for part of the key.
+			at := slices.Index(sources, keySource{header: "authorization"})
+			if at < 0 {
+				at = len(sources)
+			}
+			sources = slices.Insert(sources, at, keySource{header: "authorization", scheme: kind})
 		default:
 			c.faults.Add(item.Position, fmt.Sprintf("a key can't come from %q", item.Value), "use header:NAME, bearer or basic")
 		}

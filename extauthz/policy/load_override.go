@@ -3,12 +3,13 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/glob"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
@@ -17,7 +18,7 @@ func (c *compiler) plan(plan entry[entries[keys.Quota]]) {
 	c.set.plans[plan.name] = true
 	for _, e := range plan.value {
 		l, faults := c.set.checkOverride(e.name, e.value, e.Position)
-		c.faults = append(c.faults, faults...)
+		*c.costFaults(l) = append(*c.costFaults(l), faults...)
 		if l != nil {
 			l.plans[plan.name] = e.value
 		}
@@ -65,8 +66,8 @@ func (c *compiler) overrides(l *Limit, written entries[keys.Quota]) {
 	o := &l.overrides
 	o.networks, o.values = map[netip.Prefix]keys.Quota{}, map[string]keys.Quota{}
 	for _, e := range written {
-		c.faults = append(c.faults, l.checkQuota(e.value, e.Position)...)
-		before := len(o.networks) + len(o.values)
+		*c.costFaults(l) = append(*c.costFaults(l), l.checkQuota(e.value, e.Position)...)
+		before := o.count()
 		// A name may be a header's value, so no fault repeats it.
 		switch network, isNetwork := parseNetwork(e.name); {
 		case len(l.per) == 0: // reported already
@@ -75,7 +76,7 @@ func (c *compiler) overrides(l *Limit, written entries[keys.Quota]) {
 			o.networks[network], o.lengths = e.value, append(o.lengths, network.Bits())
 		case len(textParts) == 1:
 			o.part = textParts[0]
-			o.values[c.overridden(o.part, e)] = e.value
+			c.overrideValue(l, e)
 		case l.per.has(byIP):
 			c.faults.Add(e.Position, "this override names no address or network", "write it like 192.0.2.7, 10.0.0.0/8 or 2001:db8::/32")
 			continue
@@ -83,37 +84,53 @@ func (c *compiler) overrides(l *Limit, written entries[keys.Quota]) {
 			c.faults.Add(e.Position, "overrides need a limit per ip, or per just one header, param or method", "set a key's or an account's number in keys.yaml, or use a plan")
 			continue
 		}
-		if len(o.networks)+len(o.values) == before {
+		if o.count() == before {
 			c.faults.Add(e.Position, "this override is an earlier one, spelt another way", "keep one of the two")
 		}
 	}
 	slices.SortFunc(o.lengths, func(a, b int) int { return cmp.Compare(b, a) })
 	o.lengths = slices.Compact(o.lengths)
+	if len(o.wildcards) > 0 && c.atMost(written[0].Position, len(o.wildcards), maxWildcardOverrides, "overrides with a wildcard") {
+		slices.SortStableFunc(o.wildcards, func(a, b wildcardOverride) int {
+			return cmp.Compare(len(b.pattern.FixedText()), len(a.pattern.FixedText()))
+		})
+	}
+	// Routers serve HEAD with GET's handler, so a stricter number for GET holds for both.
+	if ofGET, ok := o.values[http.MethodGet]; ok && o.part.kind == byMethod && exceeds(l.Quota, ofGET) {
+		if _, named := o.values[http.MethodHead]; !named {
+			o.values[http.MethodHead] = ofGET
+		}
+	}
 }
 
-// overridden is an override's name as [Limit.text] would give it.
-func (c *compiler) overridden(p part, e entry[keys.Quota]) string {
+// maxWildcardOverrides bounds the work for one request, which tries each in turn.
+const maxWildcardOverrides = 1000
+
+func (o *overrides) count() int { return len(o.networks) + len(o.values) + len(o.wildcards) }
+
+func exceeds(a, b keys.Quota) bool { return !b.Unlimited && (a.Unlimited || a.Limit > b.Limit) }
+
+// overrideValue adds an override under its name as [Limit.text] would give it.
+func (c *compiler) overrideValue(l *Limit, e entry[keys.Quota]) {
+	o, name := &l.overrides, text{Value: e.name, Position: e.Position}
+	var pattern glob.Glob
 	switch {
-	case p.kind == byMethod:
-		return c.method(e.name, e.Position)
-	case p.kind == byParam:
-		return paths.Segment(e.name)
-	case p.name == "host":
-		return string(hostOf(e.name))
+	case o.part.kind == byMethod:
+		pattern = glob.Literal(c.method(e.name, e.Position))
+	case o.part.kind == byParam:
+		pattern = c.value("", name, "this override's name").Map(paths.Segment)
+	case o.part.isHost():
+		parsed, _ := hostOf(e.name)
+		pattern = c.value("host", text{Value: string(parsed), Position: e.Position}, "this override's name")
 	default:
-		return e.name
+		pattern = c.value(o.part.name, name, "this override's name")
 	}
-}
-
-func parseNetwork(text string) (netip.Prefix, bool) {
-	text = strings.TrimSpace(text)
-	network, err := netip.ParsePrefix(text)
-	if addr, notOne := netip.ParseAddr(text); notOne == nil {
-		network, err = addr.Prefix(addr.BitLen())
+	if !pattern.HasWildcard() {
+		o.values[pattern.FixedText()] = e.value
+		return
 	}
-	if network.Addr().Is4In6() {
-		const mapping = 96 // the bits before the IPv4 address
-		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-mapping)
+	o.wildcards = append(o.wildcards, wildcardOverride{pattern, e.value})
+	if exceeds(e.value, l.Quota) {
+		c.noteWildcard(name, "gets "+e.value.String())
 	}
-	return network.Masked(), err == nil && network.IsValid()
 }

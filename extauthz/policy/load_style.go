@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,12 +15,14 @@ import (
 func (c *compiler) style(e *policyEntry, keyFrom []keySource) Style {
 	has := func(dialect string) bool { return slices.Contains(e.Headers.Value, dialect) }
 	s := Style{
-		Dialects:     Dialects{RateLimit: has("ratelimit") || !e.Headers.Given(), Policy: has("policy"), IETF: has("ietf"), XRateLimit: has("x-ratelimit")},
-		Tightest:     e.Report == "tightest",
-		Challenge:    challenge(keyFrom),
-		Rejected:     c.body(e.Rejected, template.OfRefusal, "{message}"),
-		Unauthorized: c.body(e.Unauthorized, template.OfRequest, "Unauthorized"),
-		Forbidden:    c.body(e.Forbidden, template.OfRequest, "Forbidden"),
+		Dialects:          Dialects{RateLimit: has("ratelimit") || !e.Headers.Given(), Policy: has("policy"), IETF: has("ietf"), XRateLimit: has("x-ratelimit")},
+		Tightest:          e.Report != "first",
+		Challenge:         challenge(keyFrom, ""),
+		InvalidToken:      challenge(keyFrom, `, error="invalid_token"`),
+		InsufficientScope: challenge(keyFrom, `, error="insufficient_scope"`),
+		Rejected:          c.body(e.Rejected, http.StatusTooManyRequests, template.OfRefusal, "{message}"),
+		Unauthorized:      c.body(e.Unauthorized, http.StatusUnauthorized, template.OfRequest, "Unauthorized"),
+		Forbidden:         c.body(e.Forbidden, http.StatusForbidden, template.OfRequest, "Forbidden"),
 	}
 	if s.Dialects.Policy && s.Dialects.IETF {
 		c.faults.Add(e.Headers.Position, "the policy and ietf headers both send RateLimit-Policy", "keep one of the two")
@@ -58,11 +61,14 @@ func (d Dialects) names() (names []string) {
 
 // challenge names the schemes that would work. A key in a header of its own has
 // no registered scheme, but a 401 must name one.
-func challenge(keyFrom []keySource) string {
+func challenge(keyFrom []keySource, bearerError string) string {
 	var offers []string
 	for _, source := range keyFrom {
-		if source.scheme != "" {
-			offers = append(offers, strings.ToUpper(source.scheme[:1])+source.scheme[1:]+` realm="api"`)
+		switch source.scheme {
+		case "bearer":
+			offers = append(offers, `Bearer realm="api"`+bearerError)
+		case "basic":
+			offers = append(offers, `Basic realm="api"`)
 		}
 	}
 	if offers == nil {
@@ -80,7 +86,7 @@ func (c *compiler) template(text string, scope template.Scope, at yamlfile.Posit
 }
 
 // body is {"error": byDefault} if the file gives none.
-func (c *compiler) body(node yamlfile.Node, scope template.Scope, byDefault string) (body template.JSON) {
+func (c *compiler) body(node yamlfile.Node, status int64, scope template.Scope, byDefault string) (body template.JSON) {
 	switch node.Kind() {
 	case yamlfile.Null:
 		body.Raw(`{"error":`)
@@ -88,10 +94,27 @@ func (c *compiler) body(node yamlfile.Node, scope template.Scope, byDefault stri
 		body.Raw("}")
 	case yamlfile.Mapping, yamlfile.List:
 		c.json(&body, node, scope)
+		c.checkStatusField(node, status)
 	default:
 		c.faults = append(c.faults, node.Fault("a body is a mapping, which is sent as JSON", "write it unquoted, as in {error: Too many requests}")...)
 	}
 	return body
+}
+
+// checkStatusField finds a body that seems to set the reply's status, as Kong's
+// and Express's settings can.
+func (c *compiler) checkStatusField(body yamlfile.Node, status int64) {
+	if body.Kind() != yamlfile.Mapping {
+		return
+	}
+	fields, _ := body.Fields() // reported already
+	for _, field := range fields {
+		named := slices.Contains([]string{"status", "status_code", "statusCode"}, field.Name())
+		if number, ok := yamlfile.ParseInt(field.Text()); named && ok && number >= 200 && number < 600 && number != status {
+			c.set.Warnings.Add(field.Position(), fmt.Sprintf("%s is only a field of the JSON body, and the reply's status stays %d", field.Name(), status),
+				fmt.Sprintf("write %d, or remove it; Envoy's local_reply_config can change a status", status))
+		}
+	}
 }
 
 func (c *compiler) json(body *template.JSON, node yamlfile.Node, scope template.Scope) {

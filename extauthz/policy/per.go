@@ -1,8 +1,8 @@
 package policy
 
 import (
+	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
@@ -45,6 +45,8 @@ func (p part) String() string {
 	return kindNames[p.kind] + ":" + p.name
 }
 
+func (p part) isHost() bool { return p == part{byHeader, "host"} }
+
 func (p per) has(k kind) bool {
 	return slices.ContainsFunc(p, func(p part) bool { return p.kind == k })
 }
@@ -78,11 +80,22 @@ func (l *Limit) partSubject(p part, req *wire.Request, r *Route, key *keys.Key) 
 	case global:
 		return everyone
 	case byIP:
-		bytes := r.ClientNetwork(req)
-		return counters.Stranger("ip", string(bytes[:]))
+		return l.addressSubject(r.proxies.clientAddress(req))
 	default:
 		return counters.Stranger(kindNames[p.kind], p.name, l.text(p, req, r))
 	}
+}
+
+// addressSubject gives a part of an IPv6 /64 that has an override a counter of
+// its own, or else it would spend its neighbours' smaller quota.
+func (l *Limit) addressSubject(addr netip.Addr) counters.Subject {
+	if unwrapIPv4(addr).Is6() && !localNAT64.Contains(addr) {
+		if overridden := l.overrides.network(addr); overridden.Bits() > subscriberBits {
+			return counters.Stranger("ip", "override", overridden.String())
+		}
+	}
+	bytes := network(addr)
+	return counters.Stranger("ip", string(bytes[:]))
 }
 
 // text is the value of a header, param or method. It is "" for all the
@@ -90,14 +103,13 @@ func (l *Limit) partSubject(p part, req *wire.Request, r *Route, key *keys.Key) 
 func (l *Limit) text(p part, req *wire.Request, r *Route) string {
 	switch p.kind {
 	case byHeader:
-		if p.name == "host" { // or each of its spellings would be a new counter
-			return string(hostOf(req.Host))
+		if p.isHost() { // or each of its spellings would be a new counter
+			return string(r.target.host)
 		}
-		value, _ := req.Header(p.name)
-		return value
+		return singleValue(req, p.name)
 	case byParam:
 		return r.param(l, p.name)
 	default:
-		return strings.ToUpper(req.Method)
+		return r.target.method
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
@@ -32,9 +33,11 @@ type Set struct {
 	matched        []*Policy         // those with a match, highest priority first
 	limits         map[string]*Limit // by POLICY.LIMIT
 	plans          map[string]bool
-	trustedHops    int
+	proxies        proxies
+	encodedSlashes paths.EncodedSlashes
 	allowPreflight bool
 	readsPaths     bool // some match lists paths
+	readsHosts     bool // some match lists hosts, or some limit counts by host
 }
 
 // Policies lists the policies in the file's order.
@@ -92,8 +95,9 @@ type Style struct {
 	// Tightest has an allowed reply describe the limit with the least left,
 	// rather than the first.
 	Tightest bool
-	// Challenge is the value of WWW-Authenticate.
-	Challenge string
+	// Challenge is the value of WWW-Authenticate. The other two replace it for a
+	// bearer token, on a 401 and on a 403, to give the error codes of RFC 6750.
+	Challenge, InvalidToken, InsufficientScope string
 
 	Rejected, Unauthorized, Forbidden template.JSON
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
 	"github.com/cupo-ratelimit/cupo/extauthz/wire"
@@ -20,10 +21,12 @@ type Route struct {
 	ShadowBadPath bool
 	// Secret is the API key, if the policy needs one and the request has one.
 	Secret string
+	// Bearer says that Secret came as a bearer token.
+	Bearer bool
 
-	path        paths.Path
-	bound       *match // the match that chose the policy, for its {params}
-	trustedHops int
+	target  target
+	bound   *match // the match that chose the policy, for its {params}
+	proxies *proxies
 }
 
 // A Kind says whether a request found its policy.
@@ -32,33 +35,25 @@ type Kind uint8
 // The kinds of route.
 const (
 	NoPolicy  Kind = iota // an unknown name, or no match and no default: 500
-	BadPath               // 400
+	BadPath               // a path or host that upstreams read in different ways: 400
 	Preflight             // a CORS preflight, to be let through uncounted
 	Routed
 )
 
-// Route finds the one policy that applies to req, and holds its path to the
-// rule that no upstream's reading of it may change what it is charged.
+// Route finds the one policy that applies to req, and holds its path and host
+// to the rule that no upstream's reading of them may change what it is charged.
 func (s *Set) Route(req *wire.Request) Route {
 	if req.Policy != "" && s.byName[req.Policy] == nil {
 		return Route{Kind: NoPolicy}
 	}
-	if !paths.Valid(req.Path) {
-		return s.badPath(req)
+	t, readings, ok := s.read(req)
+	if !ok {
+		return s.badPath(req, &t, readings)
 	}
-	var path paths.Path
-	var readings []paths.Path
-	if s.readsPaths {
-		path = paths.Parse(req.Path)
-		var listed bool
-		if readings, listed = path.Readings(); !listed {
-			return s.badPath(req)
-		}
-	}
-	p := s.choose(req, path)
-	for _, reading := range readings {
-		if s.choose(req, reading) != p {
-			return s.badPath(req)
+	p := s.choose(req, &t)
+	for i := range readings {
+		if s.choose(req, &readings[i]) != p {
+			return s.badPath(req, &t, readings)
 		}
 	}
 	switch {
@@ -68,54 +63,130 @@ func (s *Set) Route(req *wire.Request) Route {
 		return Route{Kind: NoPolicy}
 	}
 
-	r := Route{Kind: Routed, Policy: p, Shadow: p.Shadow, path: path, bound: &p.match, trustedHops: s.trustedHops}
-	if r.Secret = p.secret(req); r.Secret == "" && p.Anonymous != nil {
+	r := Route{Kind: Routed, Policy: p, Shadow: p.Shadow, target: t, bound: &p.match, proxies: &s.proxies}
+	if r.Secret, r.Bearer = p.secret(req); r.Secret == "" && p.Anonymous != nil {
 		r.Policy, r.Shadow = p.Anonymous, p.Shadow || p.Anonymous.Shadow
 	}
 	r.compare(req, readings)
 	return r
 }
 
-func (s *Set) choose(req *wire.Request, path paths.Path) *Policy {
+// maxHostReadings is more than any honest client's Host has.
+const maxHostReadings = 8
+
+// read returns what a request asks for, and the other things that an upstream
+// might take it to ask for. It leaves out a path or host that no setting reads.
+// ok is false if the path has a dot segment, or the readings are too many to list.
+func (s *Set) read(req *wire.Request) (t target, readings []target, ok bool) {
+	t.method = strings.ToUpper(req.Method)
+	if s.readsHosts {
+		var wellFormed bool
+		if t.host, wellFormed = hostOf(req.Host); !wellFormed {
+			for _, name := range hostReadings(req.Host) {
+				readings = append(readings, target{method: t.method, host: name})
+			}
+		}
+	}
+	if !paths.Valid(req.Path) || len(readings) > maxHostReadings {
+		return t, readings, false
+	}
+	if !s.readsPaths {
+		return t, readings, true
+	}
+	t.path = paths.Parse(req.Path)
+	otherPaths, ok := t.path.Readings(s.encodedSlashes)
+	otherHosts := len(readings)
+	for i := range otherHosts {
+		readings[i].path = t.path
+	}
+	for _, path := range otherPaths {
+		readings = append(readings, target{t.method, t.host, path})
+		for i := range otherHosts {
+			readings = append(readings, target{t.method, readings[i].host, path})
+		}
+	}
+	return t, readings, ok
+}
+
+func (s *Set) choose(req *wire.Request, t *target) *Policy {
 	if req.Policy != "" {
 		return s.byName[req.Policy]
 	}
+	p := s.firstMatch(req, t)
+	if t.method == http.MethodHead && (p == nil || !p.match.namesHEAD()) {
+		// HEAD follows GET, as in routers, unless that would spare it a key.
+		ofGET, otherwise := s.firstMatch(req, t.asGET()), p
+		if otherwise == nil {
+			otherwise = s.Default
+		}
+		if ofGET != nil && (!ofGET.waivesKey(req) || otherwise != nil && otherwise.waivesKey(req)) {
+			p = ofGET
+		}
+	}
+	if p == nil {
+		return s.Default
+	}
+	return p
+}
+
+func (s *Set) firstMatch(req *wire.Request, t *target) *Policy {
 	for _, p := range s.matched {
-		if p.match.fits(req, path) {
+		if p.match.fits(req, t) {
+			return p
+		}
+	}
+	return nil
+}
+
+// waivesKey reports whether p would let req through without a good key.
+func (p *Policy) waivesKey(req *wire.Request) bool {
+	if p.Anonymous != nil && !p.Shadow {
+		secret, _ := p.secret(req)
+		return secret == ""
+	}
+	return !p.NeedsKey || p.Shadow
+}
+
+// badPath is the route of a request whose path or host says nothing sure. It is
+// only in shadow if every policy that another reading could lead to is: or else
+// /trial/../paid would reach the upstream without a key.
+func (s *Set) badPath(req *wire.Request, t *target, readings []target) Route {
+	p := s.byName[req.Policy]
+	if p == nil {
+		p = s.strictestForAnyPath(req, t)
+		others := append([]target(nil), readings...)
+		if t.method == http.MethodHead {
+			for _, reading := range append(readings, *t) {
+				others = append(others, *reading.asGET())
+			}
+		}
+		for i := 0; i < len(others) && p != nil && p.Shadow; i++ {
+			p = s.strictestForAnyPath(req, &others[i])
+		}
+	}
+	if p == nil {
+		return Route{Kind: BadPath}
+	}
+	secret, _ := p.secret(req)
+	return Route{Kind: BadPath, Policy: p, Shadow: p.Shadow, Secret: secret}
+}
+
+// strictestForAnyPath is an enforced policy that t would get with some path, if
+// there is one, and else the shadow policy that takes the remaining paths.
+func (s *Set) strictestForAnyPath(req *wire.Request, t *target) *Policy {
+	for _, p := range s.matched {
+		if p.match.fitsButForPath(req, t) && (!p.Shadow || len(p.match.paths) == 0) {
 			return p
 		}
 	}
 	return s.Default
 }
 
-// badPath is the route of a request whose path says nothing sure. It is only in
-// shadow if every policy that another path could lead to is: or else
-// /trial/../paid would reach the upstream without a key.
-func (s *Set) badPath(req *wire.Request) Route {
-	p := s.byName[req.Policy]
-	if p == nil {
-		p = s.Default
-		for _, candidate := range s.matched {
-			if !candidate.match.fitsButForPath(req) {
-				continue
-			}
-			if !candidate.Shadow || len(candidate.match.paths) == 0 {
-				p = candidate
-				break
-			}
-		}
-	}
-	if p == nil {
-		return Route{Kind: BadPath}
-	}
-	return Route{Kind: BadPath, Policy: p, Shadow: p.Shadow, Secret: p.secret(req)}
-}
-
 // compare marks r if any of the readings would meet a limit on other terms.
-func (r *Route) compare(req *wire.Request, readings []paths.Path) {
+func (r *Route) compare(req *wire.Request, readings []target) {
 	for _, reading := range readings {
 		other := *r
-		other.path = reading
+		other.target = reading
 		for _, l := range r.Policy.Limits {
 			switch {
 			case l.sameTerms(req, r, &other):
@@ -131,15 +202,15 @@ func (r *Route) compare(req *wire.Request, readings []paths.Path) {
 
 // ClientNetwork is the client's address as limits count it: see [network].
 func (r *Route) ClientNetwork(req *wire.Request) [16]byte {
-	return network(clientAddress(req, r.trustedHops))
+	return network(r.proxies.clientAddress(req))
 }
 
 // param is the value of a param: subject of l, or "" if the path has none.
 func (r *Route) param(l *Limit, name string) string {
-	if value := l.match.param(r.path, name); value != "" {
+	if value := l.match.param(r.target.path, name); value != "" {
 		return value
 	}
-	return r.bound.param(r.path, name)
+	return r.bound.param(r.target.path, name)
 }
 
 func isPreflight(req *wire.Request) bool {

@@ -132,6 +132,71 @@ func TestABadPathCannotUseAShadowPolicyToGetPastAnEnforcedOne(t *testing.T) {
 	})
 }
 
+func TestEncodedSlashesMayBeKeptAsData(t *testing.T) {
+	checkRoutes(t, withLimit(`per: param:id, match: {paths: ["/projects/{id}"]}`)+"  named: {match: {paths: [/a%2Fb]}}\nencoded_slashes: keep", map[string]string{
+		"GET /projects/a%2Fb":      "api",
+		"GET /a%2fb":               "named",
+		"GET /projects/a%5Cb":      "400",
+		"GET /projects/a%2F..%2Fb": "400",
+	})
+}
+
+func TestAMalformedHostIsRefusedWhereItsReadingsDiffer(t *testing.T) {
+	checkRoutes(t, withLimit("match: {hosts: [search.example]}")+
+		"      - {name: b, per: key, limit: 1, window: 1m, shadow: true, match: {hosts: [trial.example]}}\n"+
+		"  v6: {match: {hosts: ['[2001:DB8:0::1]']}}\n  dry: {shadow: true, match: {hosts: [dry.example]}}", map[string]string{
+		"GET / | host: Search.example.:":            "api",
+		"GET / | host: search.example:80:80":        "400",
+		"GET / | host: search.example:http":         "400",
+		"GET / | host: user@search.example":         "400",
+		"GET / | host: %73earch.example":            "400",
+		"GET / | host: a.example,search.example":    "400",
+		"GET / | host: dry.example:80:80":           "400",
+		"GET / | host: other.example:80:80":         "api",
+		"GET / | host: trial.example:80:80":         "api, shadow 400",
+		"GET / | host: [2001:db8::0001]:80":         "v6",
+		"GET / | host: [2001:db8::1]:80:80":         "400",
+		"GET / | host: " + strings.Repeat("a,", 99): "400",
+	})
+	checkRoutes(t, withLimit("per: header:host"), map[string]string{"GET / | host: a.example:80:80": "400"})
+	checkRoutes(t, withLimit(""), map[string]string{"GET / | host: a.example:80:80": "api"})
+}
+
+func TestHEADFollowsGETUnlessThatWaivesAKeyOrAnotherMatchNamesIt(t *testing.T) {
+	checkRoutes(t, api+`  reads: {match: {methods: GET, paths: [/reads, /both, /wide/reads]}, priority: 1}
+  heads: {match: {methods: HEAD, paths: [/both]}}
+  wide: {match: {paths: [/wide/**]}}
+  open: {auth: none, match: {methods: GET, paths: [/open]}}
+  trial: {shadow: true, match: {methods: GET, paths: [/trial]}}
+  optional: {anonymous: guests, match: {methods: GET, paths: [/optional]}}
+  guests: {auth: none}
+`, map[string]string{
+		"HEAD /reads":                   "reads",
+		"HEAD //reads":                  "400",
+		"HEAD /wide/reads":              "reads",
+		"HEAD /both":                    "heads",
+		"HEAD /open":                    "api",
+		"HEAD /trial":                   "api",
+		"HEAD /optional":                "api",
+		"HEAD /optional | x-api-key: k": "optional",
+	})
+	checkRoutes(t, api+"    shadow: true\n  paid: {match: {methods: GET, paths: [/paid]}}", map[string]string{"HEAD /free/../paid": "400"})
+}
+
+func TestAStarInAHeadersValueIsAWildcardUnlessEscapedOrAMediaRange(t *testing.T) {
+	for _, c := range []struct{ headers, fits, misses string }{
+		{`user-agent: "*bot*"`, "user-agent: Mozilla/5.0 (compatible; Googlebot/2.1)", "user-agent: curl/8.5"},
+		{`user-agent: curl/*`, "user-agent: curl/8.5", "user-agent: libcurl/8.5"},
+		{`x-a: 'a\*'`, "x-a: a*", "x-a: ab"},
+		{`accept: "*/*"`, "accept: text/html, */*", "accept: text/html"},
+		{`accept: "text/*"`, "accept: text/*", "accept: text/html"},
+		{`content-type: "image/*"`, "content-type: image/png", "content-type: text/html"},
+		{`content-type: multipart/form-data`, "content-type: Multipart/Form-Data; boundary=x", "content-type: text/plain; multipart/form-data"},
+	} {
+		checkRoutes(t, api+"  fits: {match: {headers: {"+c.headers+"}}}", map[string]string{"GET / | " + c.fits: "fits", "GET / | " + c.misses: "api"})
+	}
+}
+
 func TestOnlyARequestWithNoKeyAtAllIsAnonymous(t *testing.T) {
 	const guests = "    anonymous: guests\n    key_from: [header:x-api-key, basic]\n  guests: {auth: none}"
 	checkRoutes(t, api+guests, map[string]string{
@@ -172,6 +237,15 @@ func TestTheKeyIsInTheFirstPlaceThatHasOne(t *testing.T) {
 		{"header:X-Token", "a", []string{"x-token: a", "x-api-key: b"}},
 		{"basic", "b:c", []string{basic("a:b:c")}},
 		{"basic", "a", []string{basic("a:")}},
+		{"", "b", []string{"authorization: Bearer\tb"}},
+		{"[header:authorization, bearer]", "b", []string{"authorization: Bearer b"}},
+		{"[header:authorization, bearer]", "b", []string{"authorization: b"}},
+		{"[header:Authorization, basic]", "b", []string{basic("a:b")}},
+		{"", "a", []string{"x-api-key: a", "x-api-key: a"}},
+		{"", "a", []string{"x-api-key: a, a, a"}},
+		{"", "a,b", []string{"x-api-key: a,b", "x-api-key: a,b"}},
+		{"", "a,b", []string{"x-api-key: a", "x-api-key: b"}},
+		{"", "b", []string{"authorization: Bearer b", "authorization: Bearer b"}},
 	} {
 		same(t, c.keyFrom+" "+c.headers[0], parse(t, api+"    key_from: "+c.keyFrom).Route(request("GET /", c.headers...)).Secret, c.want)
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"encoding/base64"
+	"slices"
 	"strings"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/wire"
@@ -16,16 +17,15 @@ type keySource struct {
 
 // read returns "" if the request has no key here.
 func (s keySource) read(req *wire.Request) string {
-	value, _ := req.Header(s.header)
-	value = strings.TrimSpace(value)
+	value := strings.TrimSpace(singleValue(req, s.header))
 	if s.scheme == "" {
 		return value
 	}
-	scheme, credentials, _ := strings.Cut(value, " ")
-	if !strings.EqualFold(scheme, s.scheme) {
+	space := strings.IndexAny(value, " \t")
+	if space < 0 || !strings.EqualFold(value[:space], s.scheme) {
 		return ""
 	}
-	credentials = strings.TrimSpace(credentials)
+	credentials := strings.TrimSpace(value[space:])
 	if s.scheme == "bearer" {
 		return credentials
 	}
@@ -37,13 +37,31 @@ func (s keySource) read(req *wire.Request) string {
 	return cmp.Or(password, user)
 }
 
-func (p *Policy) secret(req *wire.Request) string {
-	for _, source := range p.keyFrom {
-		if secret := source.read(req); secret != "" {
-			return secret
+// singleValue is a header's value, taken once if it was sent several times over,
+// as when both a client and its proxy add it. Lines that differ stay joined.
+func singleValue(req *wire.Request, name string) string {
+	value, _ := req.Header(name)
+	if !strings.Contains(value, ",") {
+		return value
+	}
+	items := strings.Split(value, ",")
+	alike := func(a, b string) bool { return strings.TrimSpace(a) == strings.TrimSpace(b) }
+	// A line may itself hold commas, so look for the shortest run of items that repeats.
+	for run := 1; run <= len(items)/2; run++ {
+		if len(items)%run == 0 && slices.EqualFunc(items[run:], items[:len(items)-run], alike) {
+			return strings.TrimSpace(strings.Join(items[:run], ","))
 		}
 	}
-	return ""
+	return value
+}
+
+func (p *Policy) secret(req *wire.Request) (secret string, bearer bool) {
+	for _, source := range p.keyFrom {
+		if secret := source.read(req); secret != "" {
+			return secret, source.scheme == "bearer"
+		}
+	}
+	return "", false
 }
 
 // StripKey removes, under strip_key, each header that holds the key. Another

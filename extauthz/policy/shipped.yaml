@@ -3,6 +3,7 @@ default: tiered
 policies:
   tiered: &tiered
     algorithm: first-request
+    report: first
     limits:
       - name: key
         per: key
@@ -33,6 +34,7 @@ policies:
 
   calendar:
     algorithm: calendar
+    report: first
     limits:
       - {name: key, per: key, limit: 60, window: 1m}
     headers: [ratelimit, policy]

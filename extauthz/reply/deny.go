@@ -1,6 +1,7 @@
 package reply
 
 import (
+	"math"
 	"net/http"
 	"strings"
 
@@ -11,7 +12,10 @@ import (
 var (
 	asJSON            = wire.NewHeader("content-type", "application/json")
 	resourceExhausted = wire.NewHeader("grpc-status", "8")
-	retrySoon         = wire.NewHeader("retry-after", "1")
+	grpcRetrySoon     = wire.NewHeader("grpc-retry-pushback-ms", "1000")
+	// An Envoy in front that retries 429s leaves alone those that have this header.
+	rateLimited = wire.NewHeader("x-envoy-ratelimited", "true")
+	retrySoon   = wire.NewHeader("retry-after", "1")
 
 	failedBody      = []byte(`{"error":"Internal server error"}`)
 	unavailableBody = []byte(`{"error":"Service unavailable"}`)
@@ -22,10 +26,14 @@ var (
 func (c *Case) reject(resp *wire.Response, req *wire.Request, refuser int) {
 	resp.Deny(http.StatusTooManyRequests)
 	c.describe(resp, req, refuser)
-	resp.ClientInt("retry-after", seconds(c.Bill.Charges[refuser].Result.Wait))
+	wait := seconds(c.Bill.Charges[refuser].Result.Wait)
+	resp.ClientInt("retry-after", wait)
+	resp.ClientHeader(rateLimited)
 	if isGRPC(req) {
 		// Envoy would send UNAVAILABLE, which clients retry at once.
 		resp.ClientHeader(resourceExhausted)
+		// gRPC's Retry-After. grpc-java and others read it as a 32-bit number.
+		resp.ClientInt("grpc-retry-pushback-ms", min(1000*wait, math.MaxInt32))
 	}
 	c.setValues(req, refuser)
 	sendBody(resp, req, c.fill(&c.Route.Policy.Style.Rejected))
@@ -36,13 +44,16 @@ func (c *Case) deny(resp *wire.Response, req *wire.Request, verdict Verdict) {
 	switch verdict {
 	case Unauthorized, Forbidden:
 		style := &c.Route.Policy.Style
-		status, body := http.StatusUnauthorized, &style.Unauthorized
+		status, body, challenge := http.StatusUnauthorized, &style.Unauthorized, style.InvalidToken
 		if verdict == Forbidden {
-			status, body = http.StatusForbidden, &style.Forbidden
+			status, body, challenge = http.StatusForbidden, &style.Forbidden, style.InsufficientScope
+		}
+		if !c.Route.Bearer {
+			challenge = style.Challenge
 		}
 		resp.Deny(status)
 		if c.Bill.BarredBy() == nil { // another key might do
-			resp.Client("www-authenticate", style.Challenge)
+			resp.Client("www-authenticate", challenge)
 		}
 		c.values = template.Values{RequestID: requestID(req), Policy: c.Route.Policy.Name}
 		sendBody(resp, req, c.fill(body))
@@ -52,6 +63,9 @@ func (c *Case) deny(resp *wire.Response, req *wire.Request, verdict Verdict) {
 	case Unavailable:
 		resp.Deny(http.StatusServiceUnavailable)
 		resp.ClientHeader(retrySoon)
+		if isGRPC(req) {
+			resp.ClientHeader(grpcRetrySoon)
+		}
 		sendBody(resp, req, unavailableBody)
 	default:
 		resp.Deny(http.StatusInternalServerError)

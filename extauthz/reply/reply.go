@@ -133,15 +133,20 @@ func (c *Case) reported() int {
 		case charge.Shadow:
 		case !c.Route.Policy.Style.Tightest:
 			return i
-		case tightest < 0 || tighter(&charge.Result, &c.Bill.Charges[tightest].Result):
+		case tightest < 0 || tighter(charge, &c.Bill.Charges[tightest]):
 			tightest = i
 		}
 	}
 	return tightest
 }
 
-func tighter(a, b *counters.Result) bool {
-	return a.Remaining < b.Remaining || a.Remaining == b.Remaining && a.Wait > b.Wait
+// tighter puts a limit that the request does not spend last: however little it
+// has left, it will not refuse the next such request.
+func tighter(a, b *counters.Charge) bool {
+	if (a.Cost == 0) != (b.Cost == 0) {
+		return b.Cost == 0
+	}
+	return a.Result.Remaining < b.Result.Remaining || a.Result.Remaining == b.Result.Remaining && a.Result.Wait > b.Result.Wait
 }
 
 // record gives the access log what it can't read from the request's headers.

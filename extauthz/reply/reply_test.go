@@ -30,7 +30,7 @@ func TestEachDialect(t *testing.T) {
 		"x-ratelimit": {"x-ratelimit-limit": "3", "x-ratelimit-remaining": "2", "x-ratelimit-reset": "1800000098"},
 		"ietf":        {"ratelimit-policy": `"minute";q=3;w=60, "hour";q=2;w=3600`, "ratelimit": `"minute";r=2;t=60, "hour";r=1;t=3600`},
 	} {
-		got := newDesk(t, twoLimits+"    headers: "+dialect).send("GET /", withKey).Client
+		got := newDesk(t, twoLimits+"    report: first\n    headers: "+dialect).send("GET /", withKey).Client
 		same(t, got, want)
 		for _, value := range got {
 			if _, err := httpsfv.UnmarshalList([]string{value}); err != nil {
@@ -49,8 +49,30 @@ func TestABucketShowsItsBurstAsTheLimitAndItsRateAsTheQuota(t *testing.T) {
 	})
 }
 
-func TestTightestDescribesTheLimitWithTheLeastLeft(t *testing.T) {
-	same(t, newDesk(t, twoLimits+"    report: tightest").send("GET /", withKey).Client,
+func TestALimitThatCostsNothingIsDescribedOnlyIfAllDo(t *testing.T) {
+	d := newDesk(t, twoLimits+"    costs: [{match: {headers: {x-member: yes}}, cost: 0, limits: [hour]}]")
+	d.sendMany(2, "GET /", withKey)
+	d.now = d.now.Add(time.Minute)
+	same(t, d.send("GET /", withKey, "x-member: yes").Client, fields{"ratelimit-limit": "3", "ratelimit-remaining": "2", "ratelimit-reset": "60"})
+}
+
+func TestOnlyABearerTokenIsToldWhatIsWrongWithIt(t *testing.T) {
+	d := newDesk(t, twoLimits+"    key_from: [header:x-api-key, basic, bearer]")
+	const bare = `Basic realm="api", Bearer realm="api"`
+	for header, want := range map[string]string{
+		"authorization: Bearer wrong":   bare + `, error="invalid_token"`,
+		"authorization: Bearer":         bare,
+		"authorization: Basic d3Jvbmc6": bare,
+		"x-api-key: wrong":              bare,
+	} {
+		same(t, d.send("GET /", header).Client["www-authenticate"], want)
+	}
+	req := request("GET /", "authorization: Bearer secret")
+	same(t, d.write(&reply.Case{Route: d.set.Route(req), Key: prod}, req, reply.Forbidden).Client["www-authenticate"], bare+`, error="insufficient_scope"`)
+}
+
+func TestByDefaultTheLimitWithTheLeastLeftIsDescribed(t *testing.T) {
+	same(t, newDesk(t, twoLimits).send("GET /", withKey).Client,
 		fields{"ratelimit-limit": "2", "ratelimit-remaining": "1", "ratelimit-reset": "3600"})
 }
 
@@ -103,7 +125,8 @@ func TestAClientsRequestIDStaysTextAndIsCapped(t *testing.T) {
 func TestOnlyGRPCCallersGetResourceExhausted(t *testing.T) {
 	d := newDesk(t, twoLimits+"    headers: []")
 	d.sendMany(2, "GET /", withKey)
-	grpc, plain := fields{"retry-after": "3600", "grpc-status": "8"}, fields{"retry-after": "3600", "content-type": "application/json"}
+	grpc := fields{"retry-after": "3600", "x-envoy-ratelimited": "true", "grpc-status": "8", "grpc-retry-pushback-ms": "3600000"}
+	plain := fields{"retry-after": "3600", "x-envoy-ratelimited": "true", "content-type": "application/json"}
 	for contentType, want := range map[string]fields{"application/grpc": grpc, "application/grpc+proto": grpc, "application/grpcx": plain, "application/json": plain} {
 		same(t, d.send("POST /a.B/C", withKey, "content-type: "+contentType).Client, want)
 	}

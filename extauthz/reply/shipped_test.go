@@ -24,7 +24,7 @@ func TestTieredAndSlidingDescribeTheLimitThatRefused(t *testing.T) {
 		d.now = d.now.Add(37100 * time.Millisecond)
 		same(t, d.send("POST /orders "+name, withKey, "x-request-id: abc"), answer{
 			Status: 429,
-			Client: fields{"ratelimit-limit": "60", "ratelimit-remaining": "0", "ratelimit-reset": "23", "retry-after": "23", "content-type": "application/json"},
+			Client: fields{"ratelimit-limit": "60", "ratelimit-remaining": "0", "ratelimit-reset": "23", "retry-after": "23", "x-envoy-ratelimited": "true", "content-type": "application/json"},
 			Body: `{"error":{"code":"RATE_LIMITED","message":"Superaste 60 escrituras por minuto con esta key. Espera y reintenta.",` +
 				`"retry_after":23,"request_id":"req_abc"}}`,
 			Metadata: fields{"key": "prod", "policy": name, "limit": "writes", "verdict": "limited"},
@@ -43,7 +43,7 @@ func TestCalendarSendsItsPolicyAndEndsWithTheMinute(t *testing.T) {
 	same(t, refused.Body, `{"error":"Rate limit exceeded"}`)
 	same(t, refused.Client, fields{
 		"ratelimit-limit": "60", "ratelimit-remaining": "0", "ratelimit-reset": "23", "ratelimit-policy": "60;w=60",
-		"retry-after": "23", "content-type": "application/json",
+		"retry-after": "23", "x-envoy-ratelimited": "true", "content-type": "application/json",
 	})
 }
 

@@ -19,7 +19,6 @@ policies:
   matches:
     match: {paths: [/matches/**]}
     algorithm: first-request
-    report: tightest
     limits:
       - {name: all, per: key, limit: 1000, window: 1h}
       - {name: deletes, per: key, limit: 10, window: 1h, match: {methods: [DELETE]}}
@@ -76,6 +75,7 @@ policies:
     match: {paths: [/dialects/**]}
     algorithm: first-request
     headers: [ratelimit, ietf, x-ratelimit]
+    report: first
     extra_headers: {x-ratelimit-resource: "{name}"}
     limits:
       - {name: hour, per: key, limit: 3, window: 1h}

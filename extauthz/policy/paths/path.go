@@ -97,12 +97,23 @@ const (
 	maxBytes    = 256 << 10
 )
 
+// EncodedSlashes says how the upstream reads %2F.
+type EncodedSlashes string
+
+// KeepEncodedSlashes is for an upstream that reads %2F as data within a segment.
+// Under any other value, it may be either that or a slash.
+const KeepEncodedSlashes EncodedSlashes = "keep"
+
 // Readings lists the other paths that an upstream could take p for, by merging
 // slashes, dropping ";…" or reading a backslash or an escaped slash as a slash,
 // in any order. It reports false if there are too many to list.
-func (p Path) Readings() ([]Path, bool) {
+func (p Path) Readings(slashes EncodedSlashes) ([]Path, bool) {
 	if !strings.ContainsAny(string(p), `\;%`) && !strings.Contains(string(p), "//") {
 		return nil, true
+	}
+	rewrites := allRewrites
+	if slashes == KeepEncodedSlashes {
+		rewrites = rewrites[1:]
 	}
 	found, size := []Path{p}, 0
 	for i := 0; i < len(found); i++ {
@@ -120,11 +131,11 @@ func (p Path) Readings() ([]Path, bool) {
 	return found[1:], true
 }
 
-var rewrites = []func(string) string{
+var allRewrites = []func(string) string{
+	func(path string) string { return strings.ReplaceAll(path, "%2f", "/") }, // first, for KeepEncodedSlashes to leave out
 	mergeSlashes,
 	dropParameters,
 	func(path string) string { return strings.ReplaceAll(path, `\`, "/") },
-	func(path string) string { return strings.ReplaceAll(path, "%2f", "/") },
 	// A proxy that decodes hands these two to the next server bare.
 	func(path string) string { return strings.ReplaceAll(path, "%5c", `\`) },
 	func(path string) string { return strings.ReplaceAll(path, "%3b", ";") },

@@ -30,7 +30,7 @@ func TestADotSegmentIsInvalidHoweverItIsSpelt(t *testing.T) {
 }
 
 func compile(t interface{ Fatal(...any) }, text string) paths.Pattern {
-	pattern, err := paths.Compile(text)
+	pattern, err := paths.Compile(text, "")
 	if err != nil {
 		t.Fatal(text, err)
 	}
@@ -45,6 +45,9 @@ func TestPatternsMatchDecodedInAnyCaseWithoutQueryOrTrailingSlash(t *testing.T) 
 		"/search/**":   {[]string{"/search", "/search/", "/ſearch/a/b"}, []string{"/searches", "/search%2Fa"}},
 		"/a/*/c":       {[]string{"/a/b/c", "/a/b%2Fb/c"}, []string{"/a/c", "/a/b/b/c", "/a//c"}},
 		"/año/100%":    {[]string{"/A%C3%91O/100%25", "/año/100%"}, []string{"/ano/100%"}},
+		"/Login*":      {[]string{"/login", "/LOGIN.php", "/login2/"}, []string{"/login/a", "/a/login", "/logi"}},
+		"/a/{id}.json": {[]string{"/a/1.json", "/a/1.2%2EJSON"}, []string{"/a/.json", "/a/1.jsonp", "/a/1/2.json"}},
+		`/a\*`:         {[]string{"/a*", "/a%2A"}, []string{"/a", "/ab"}},
 		"/v1/a:cancel": {[]string{"/v1/a%3Acancel"}, []string{"/v1/a"}},
 	} {
 		for _, target := range slices.Concat(targets.fit, targets.miss) {
@@ -64,9 +67,18 @@ func TestEverySpellingOfAParamGivesOneValue(t *testing.T) {
 	}
 }
 
+func TestAParamMayShareItsSegment(t *testing.T) {
+	pattern := compile(t, "/files/v{version}-{name}.tar.gz")
+	for name, want := range map[string]string{"version": "1.2", "name": "a-b.tar"} {
+		if got, _ := pattern.Param(paths.Parse("/files/V1.2-a-b.tar.tar.gz"), name); got != want {
+			t.Errorf("%s is %q", name, got)
+		}
+	}
+}
+
 func TestAPatternThatWouldMisleadIsRefused(t *testing.T) {
-	for _, text := range []string{"", "a", "/a*", "/**/a", "/{id}.json", "/{a}/{a}", "/{}", "/orders/:id", "/a?b=c", "//a", "/a;b", "/a%2Fb", "/a/../b"} {
-		if _, err := paths.Compile(text); err == nil {
+	for _, text := range []string{"", "a", "/a**", "/**.json", "/**/a", "/{a}{b}", "/{a}*", "/{id:[0-9]+}", "/{rest...}", "/{a}-{a}", "/{a}/{a}", "/{}", "/orders/:id", "/a?b=c", "//a", "/a;b", "/a%2Fb", "/a/../b"} {
+		if _, err := paths.Compile(text, ""); err == nil {
 			t.Errorf("%q compiled", text)
 		}
 	}
@@ -77,10 +89,10 @@ func TestReadingsCoverEachOrderOfRewrites(t *testing.T) {
 		"/a/b%20c": nil,
 		"/a%252Fb": nil,
 		"///a":     {"/a"},
-		"/a;x%2Fb": {"/a", "/a;x/b", "/a/b"},
+		"/a;x%2Fb": {"/a;x/b", "/a", "/a/b"},
 		`/a\b%5Cc`: {"/a/b%5cc", `/a\b\c`, `/a/b\c`, "/a/b/c"},
 	} {
-		if got, ok := paths.Parse(target).Readings(); !ok || !slices.Equal(got, want) {
+		if got, ok := paths.Parse(target).Readings(""); !ok || !slices.Equal(got, want) {
 			t.Errorf("%s: %q, %t", target, got, ok)
 		}
 	}
@@ -88,10 +100,10 @@ func TestReadingsCoverEachOrderOfRewrites(t *testing.T) {
 
 func TestAHugeOddPathIsNotWorkedThrough(t *testing.T) {
 	const odd = `/a//b;c\d%2Fe`
-	if _, ok := paths.Parse(strings.Repeat(odd, 10)).Readings(); !ok {
+	if _, ok := paths.Parse(strings.Repeat(odd, 10)).Readings(""); !ok {
 		t.Error("a short one was refused")
 	}
-	if _, ok := paths.Parse(strings.Repeat(odd, 4000)).Readings(); ok {
+	if _, ok := paths.Parse(strings.Repeat(odd, 4000)).Readings(""); ok {
 		t.Error("a long one was listed")
 	}
 }
@@ -123,11 +135,11 @@ func FuzzPaths(f *testing.F) {
 	}
 	paid, parameters := compile(f, "/paid/{id}"), regexp.MustCompile(`;[^/]*`)
 	f.Fuzz(func(t *testing.T, target string, habits uint8) {
-		_, _ = paths.Compile(target) // must not panic
+		_, _ = paths.Compile(target, "") // must not panic
 		if !paths.Valid(target) {
 			return
 		}
-		readings, listed := paths.Parse(target).Readings()
+		readings, listed := paths.Parse(target).Readings("")
 		seen, _, _ := strings.Cut(target, "?")
 		seen, _, _ = strings.Cut(seen, "#")
 		if habits&1 != 0 {

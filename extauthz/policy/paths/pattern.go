@@ -6,24 +6,27 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/policy/glob"
 )
 
-// A Pattern matches paths segment by segment: text matches itself, * and
-// {name} match any one segment, and a final ** matches the rest, if any.
+// A Pattern matches paths segment by segment. Within a segment, text matches
+// itself, and * and {name} match any text. A final ** matches the rest, if any.
 type Pattern struct {
-	segments []segment
+	segments []glob.Glob
+	params   []string
 	open     bool // ends in **
+	partial  bool // has a wildcard beside text in some segment
 }
 
-type segment struct {
-	text  string // "" matches any segment that is not empty
-	param string
-}
+var (
+	wildcardSyntax    = regexp.MustCompile(`\*|\{[\w-]+\}`)
+	adjacentWildcards = regexp.MustCompile(`[*}][*{]`)
+)
 
-var paramSyntax = regexp.MustCompile(`^\{([\w-]+)\}$`)
-
-// Compile reads a pattern such as /orders/{id} or /search/**.
-func Compile(text string) (Pattern, error) {
+// Compile reads a pattern such as /orders/{id}.json or /search/**.
+func Compile(text string, slashes EncodedSlashes) (Pattern, error) {
+	text = strings.ReplaceAll(text, `\*`, "%2a")
 	switch {
 	case !strings.HasPrefix(text, "/"):
 		return Pattern{}, errors.New("does not start with /")
@@ -32,38 +35,64 @@ func Compile(text string) (Pattern, error) {
 	case !Valid(text):
 		return Pattern{}, errors.New("has a dot segment, so its requests all get 400")
 	}
-	if others, ok := Parse(text).Readings(); !ok || len(others) > 0 {
+	if others, ok := Parse(text).Readings(slashes); !ok || len(others) > 0 {
 		return Pattern{}, errors.New(`has //, ;, \ or an escaped slash, so its requests all get 400`)
 	}
 	var p Pattern
-	for _, part := range strings.Split(strings.TrimSuffix(text, "/"), "/")[1:] {
-		param := paramSyntax.FindStringSubmatch(part)
+	for _, segment := range strings.Split(strings.TrimSuffix(text, "/"), "/")[1:] {
+		var err error
 		switch {
 		case p.open:
-			return Pattern{}, errors.New("has ** before its end")
-		case part == "**":
+			err = errors.New("has ** before its end")
+		case segment == "**":
 			p.open = true
-		case part == "*":
-			p.segments = append(p.segments, segment{})
-		case param != nil && p.Binds(param[1]):
-			return Pattern{}, fmt.Errorf("has %s twice", part)
-		case param != nil:
-			p.segments = append(p.segments, segment{param: param[1]})
-		case strings.ContainsAny(part, "*{}"):
-			return Pattern{}, fmt.Errorf("has a wildcard in part of the segment %s", part)
-		case part[0] == ':':
-			return Pattern{}, fmt.Errorf("has %s, which would match only that very text", part)
+		case segment[0] == ':':
+			err = fmt.Errorf("has %s, which would match only that very text", segment)
+		case adjacentWildcards.MatchString(segment):
+			err = fmt.Errorf("has two wildcards side by side in %s, and ** must be a whole segment", segment)
 		default:
-			p.segments = append(p.segments, segment{text: string(Parse(part))})
+			err = p.addSegment(segment)
+		}
+		if err != nil {
+			return Pattern{}, err
 		}
 	}
 	return p, nil
 }
 
-// Binds reports whether the pattern has the segment {name}.
-func (p Pattern) Binds(name string) bool {
-	return slices.ContainsFunc(p.segments, func(s segment) bool { return s.param == name })
+func (p *Pattern) addSegment(text string) error {
+	var segment glob.Glob
+	wildcards := wildcardSyntax.FindAllString(text, -1)
+	for i, fixed := range wildcardSyntax.Split(text, -1) {
+		if strings.ContainsAny(fixed, "{}") {
+			return fmt.Errorf("has braces around more than a name in %s", text)
+		}
+		segment.AppendText(string(Parse(fixed)))
+		if i == len(wildcards) {
+			break
+		}
+		name, least := strings.Trim(wildcards[i], "{*}"), 0
+		if p.Binds(name) {
+			return fmt.Errorf("has {%s} twice", name)
+		}
+		if name != "" {
+			p.params = append(p.params, name)
+		}
+		// No segment is empty, so a wildcard that is a whole one needs no minimum.
+		if wildcards[i] != text {
+			p.partial, least = true, min(len(name), 1)
+		}
+		segment.AppendWildcard(name, least)
+	}
+	p.segments = append(p.segments, segment)
+	return nil
 }
+
+// Binds reports whether the pattern has {name}.
+func (p Pattern) Binds(name string) bool { return slices.Contains(p.params, name) }
+
+// HasPartialWildcard reports whether a wildcard shares a segment with text, as in /login*.
+func (p Pattern) HasPartialWildcard() bool { return p.partial }
 
 // Matches reports whether path fits the pattern. A trailing slash is ignored.
 func (p Pattern) Matches(path Path) bool {
@@ -71,21 +100,22 @@ func (p Pattern) Matches(path Path) bool {
 	return ok
 }
 
-// Param is like Matches, and also gives the segment that {name} matched.
+// Param is like Matches, and also gives the text that {name} matched.
 func (p Pattern) Param(path Path, name string) (value string, ok bool) {
 	rest := strings.TrimSuffix(string(path), "/")
-	for _, want := range p.segments {
+	for i := range p.segments {
 		if rest == "" || rest[0] != '/' {
 			return "", false
 		}
-		got, _, _ := strings.Cut(rest[1:], "/")
-		if got == "" || want.text != "" && want.text != got {
+		segment, _, _ := strings.Cut(rest[1:], "/")
+		captured, ok := p.segments[i].Capture(segment, name)
+		if !ok || segment == "" {
 			return "", false
 		}
-		if want.param == name {
-			value = got
+		if captured != "" {
+			value = captured
 		}
-		rest = rest[1+len(got):]
+		rest = rest[1+len(segment):]
 	}
 	if rest != "" && !p.open {
 		return "", false
@@ -98,8 +128,8 @@ func (p Pattern) Overlaps(other Pattern) bool {
 	if len(p.segments) > len(other.segments) {
 		p, other = other, p
 	}
-	for i, s := range p.segments {
-		if o := other.segments[i]; s.text != "" && o.text != "" && s.text != o.text {
+	for i, segment := range p.segments {
+		if !segment.Overlaps(other.segments[i]) {
 			return false
 		}
 	}
@@ -111,8 +141,8 @@ func (p Pattern) Covers(other Pattern) bool {
 	if len(p.segments) > len(other.segments) {
 		return false
 	}
-	for i, s := range p.segments {
-		if s.text != "" && s.text != other.segments[i].text {
+	for i, segment := range p.segments {
+		if !segment.Covers(other.segments[i]) {
 			return false
 		}
 	}

@@ -1,5 +1,7 @@
 package template
 
+import "slices"
+
 // A JSON is a JSON document with placeholders in its strings. It is built from
 // left to right, so it keeps the order of the keys it was given.
 type JSON struct{ pieces Text }
@@ -26,6 +28,11 @@ func (j *JSON) Value(t Text) {
 	j.Raw(`"`)
 	j.pieces = append(j.pieces, t...)
 	j.Raw(`"`)
+}
+
+// HasMessage reports whether the document has {message}.
+func (j *JSON) HasMessage() bool {
+	return slices.ContainsFunc(j.pieces, func(p piece) bool { return p.field == message })
 }
 
 // Append appends the document with its placeholders filled in.

@@ -37,5 +37,7 @@ policies:
 plans:
   pro: {api.key: 3000, api.account: 6000, api.search: {limit: 100, burst: 500}}
 trusted_hops: 0
+trusted_proxies: [10.0.0.0/8]
+encoded_slashes: keep
 allow_preflight: true
 lookup: {url: "http://127.0.0.1:8081/keys", send: sha256, ttl: 30s, stale: 1h, timeout: 100ms}
