@@ -1,9 +1,13 @@
 package counters
 
-import "time"
+import (
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
+)
 
 // MaxLimit is the largest limit, burst or cost.
-const MaxLimit = 1_000_000_000_000
+const MaxLimit = state.MaxLimit
 
 // A Charge asks for Cost from the counter of one Meter and Subject.
 type Charge struct {

@@ -11,15 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bradfitz/gomemcache/memcache"
-
 	"github.com/cupo-ratelimit/cupo/counters"
 )
 
 var errInjected = errors.New("injected fault")
 
-// A faultyStore is a real store, with faults and other replicas' doings put in
-// at chosen moments. It leaves the item of marks alone.
+// A faultyStore is a real store, with faults and other replicas' requests put in
+// at chosen moments. It leaves the item of controls alone.
 type faultyStore struct {
 	counters.Store
 	down, losesReplies atomic.Bool
@@ -83,269 +81,272 @@ func sendToLog(t *testing.T, l *counters.Limiter, store *faultyStore, rival *cou
 	store.beforeSwap = nil
 }
 
-func (c *cluster) flush() {
-	if err := memcache.New(c.server.Addr).FlushAll(); err != nil {
-		c.t.Error(err)
-	}
-}
-
-func (c *cluster) overwrite(name string, value []byte) {
-	if err := memcache.New(c.server.Addr).Set(&memcache.Item{Key: c.prefix + ":" + name, Value: value}); err != nil {
-		c.t.Error(err)
-	}
-}
-
 func TestALostItemIsRefilledEvenByARefusal(t *testing.T) {
 	for _, algorithm := range algorithms {
-		c := newCluster(t)
-		first, charge := c.replica(), alone(meter("key", algorithm, "1h"), "a", 60)
-		wantAdmitted(t, 60, 60, inTurn(first), charge)
-		c.flush()
-		c.clock.pass(sec)
-		wantAdmitted(t, 0, 1, inTurn(first), charge)
-		wantAdmitted(t, 0, 5, inTurn(c.replica()), charge)
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			first, charge := c.replica(), single(meter("key", algorithm, "1h"), "a", 60)
+			wantAdmitted(t, 60, 60, inTurn(first), charge)
+			c.flush()
+			c.clock.pass(sec)
+			wantAdmitted(t, 0, 1, inTurn(first), charge)
+			wantAdmitted(t, 0, 5, inTurn(c.replica()), charge)
+		})
 	}
 }
 
 func TestTheHigherCountWinsOverAnItemBegunAfterALoss(t *testing.T) {
-	c := newCluster(t)
-	first, second, charge := c.replica(), c.replica(), alone(perMinute, "a", 60)
-	wantAdmitted(t, 50, 50, inTurn(first), charge)
-	c.flush()
-	wantAdmitted(t, 5, 5, inTurn(second), charge)
-	wantAdmitted(t, 10, 20, inTurn(second, first), charge)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		first, second, charge := c.replica(), c.replica(), single(perMinute, "a", 60)
+		wantAdmitted(t, 50, 50, inTurn(first), charge)
+		c.flush()
+		wantAdmitted(t, 5, 5, inTurn(second), charge)
+		wantAdmitted(t, 10, 20, inTurn(second, first), charge)
+	})
 }
 
 func TestAnItemEvictedBetweenReadAndWriteLosesNothing(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	charge := alone(perMinute, "a", 5)
-	wantAdmitted(t, 2, 2, inTurn(l), charge)
-	store.beforeSwap = sync.OnceFunc(c.flush)
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	if n := used(t, c.replica(), charge); n != 3 {
-		t.Errorf("the item holds %d, want 3", n)
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		charge := single(perMinute, "a", 5)
+		wantAdmitted(t, 2, 2, inTurn(l), charge)
+		store.beforeSwap = sync.OnceFunc(c.flush)
+		wantAdmitted(t, 1, 1, inTurn(l), charge)
+		if n := used(t, c.replica(), charge); n != 3 {
+			t.Errorf("the item holds %d, want 3", n)
+		}
+	})
 }
 
 func TestARestartedNodeIsRefilledWithoutARequest(t *testing.T) {
-	c := newCluster(t)
-	first, charge := c.replica(), alone(perMinute, "a", 60)
-	wantAdmitted(t, 40, 40, inTurn(first), charge)
-	c.server.Kill()
-	wantAdmitted(t, 20, 30, inTurn(first), charge)
-	if err := c.server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	eventually(t, "the item is refilled", func() bool { return first.Stats().Refills == 1 })
-	wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		first, charge := c.replica(), single(perMinute, "a", 60)
+		wantAdmitted(t, 40, 40, inTurn(first), charge)
+		c.kill()
+		wantAdmitted(t, 20, 30, inTurn(first), charge)
+		c.revive()
+		eventually(t, "the item is refilled", func() bool { return first.Stats().Refills == 1 })
+		wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
+	})
 }
 
 func TestAfterAnOutageTheCountIsTheHighestSeen(t *testing.T) {
-	c := newCluster(t)
-	first, firstStore := c.faultyReplica()
-	second, charge := c.replica(), alone(perMinute, "a", 60)
-	wantAdmitted(t, 10, 10, inTurn(first), charge)
-	firstStore.down.Store(true)
-	wantAdmitted(t, 20, 20, inTurn(first), charge)
-	wantAdmitted(t, 5, 5, inTurn(second), charge)
-	if _, err := first.Take(t.Context(), []counters.Charge{charge}, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
-		t.Errorf("got %v, want ErrUnavailable", err)
-	}
-	firstStore.down.Store(false)
-	if ours, theirs := used(t, first, charge), used(t, second, charge); ours != 30 || theirs != 30 {
-		t.Errorf("the replicas see %d and %d used, want 30", ours, theirs)
-	}
-	if local := first.Stats().LocalDecisions; local != 20 {
-		t.Errorf("%d local decisions, want 20", local)
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		first, firstStore := c.faultyReplica()
+		second, charge := c.replica(), single(perMinute, "a", 60)
+		wantAdmitted(t, 10, 10, inTurn(first), charge)
+		firstStore.down.Store(true)
+		wantAdmitted(t, 20, 20, inTurn(first), charge)
+		wantAdmitted(t, 5, 5, inTurn(second), charge)
+		if _, err := first.Take(t.Context(), []counters.Charge{charge}, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
+			t.Errorf("got %v, want ErrUnavailable", err)
+		}
+		firstStore.down.Store(false)
+		if ours, theirs := used(t, first, charge), used(t, second, charge); ours != 30 || theirs != 30 {
+			t.Errorf("the replicas see %d and %d used, want 30", ours, theirs)
+		}
+		if local := first.Stats().LocalDecisions; local != 20 {
+			t.Errorf("%d local decisions, want 20", local)
+		}
+	})
 }
 
 func TestAWriteOfUnknownOutcomeIsChargedOnce(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	charge := alone(perMinute, "a", 60)
-	store.losesReplies.Store(true)
-	wantAdmitted(t, 3, 3, inTurn(l), charge)
-	store.losesReplies.Store(false)
-	if ours, theirs := used(t, l, charge), used(t, c.replica(), charge); ours != 3 || theirs != 3 {
-		t.Errorf("the replicas see %d and %d used, want 3", ours, theirs)
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		charge := single(perMinute, "a", 60)
+		store.losesReplies.Store(true)
+		wantAdmitted(t, 3, 3, inTurn(l), charge)
+		store.losesReplies.Store(false)
+		if ours, theirs := used(t, l, charge), used(t, c.replica(), charge); ours != 3 || theirs != 3 {
+			t.Errorf("the replicas see %d and %d used, want 3", ours, theirs)
+		}
+	})
 }
 
 // The order is: our append is held up in the network; we count it locally; the
 // node is back, and is refilled; the append arrives.
 func TestAnEntryThatArrivesAfterTheRefillIsChargedOnce(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 60)
-	sendToLog(t, l, store, other, charge)
-	before := used(t, l, charge)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 60)
+		sendToLog(t, l, store, other, charge)
+		before := used(t, l, charge)
 
-	var arrive func()
-	store.holdAppend = func(deliver func()) { arrive = deliver }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	if store.holdAppend = nil; arrive == nil {
-		t.Fatal("nothing was appended")
-	}
-	refilled := used(t, l, charge)
-	arrive()
-	if ours, theirs := used(t, l, charge), used(t, other, charge); refilled != before+1 || ours != refilled || theirs != refilled {
-		t.Errorf("refilled with %d, and then the replicas see %d and %d used; want %d", refilled, ours, theirs, before+1)
-	}
+		var arrive func()
+		store.holdAppend = func(deliver func()) { arrive = deliver }
+		wantAdmitted(t, 1, 1, inTurn(l), charge)
+		if store.holdAppend = nil; arrive == nil {
+			t.Fatal("nothing was appended")
+		}
+		refilled := used(t, l, charge)
+		arrive()
+		if ours, theirs := used(t, l, charge), used(t, other, charge); refilled != before+1 || ours != refilled || theirs != refilled {
+			t.Errorf("refilled with %d, and then the replicas see %d and %d used; want %d", refilled, ours, theirs, before+1)
+		}
+	})
 }
 
-// The order is: our swap loses; we append; the other replica folds our entry; we read.
-func TestAnEntryFoldedBeforeItIsReadBackIsChargedOnce(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 60)
-	rival := func() { take(t, other, charge) }
-	rivals := 0
-	store.beforeSwap = func() { rival(); rivals++ }
-	store.afterAppend = rival
-	admitted, got := take(t, l, charge)
-	if !admitted || got[0].Used != int64(rivals)+1 || l.Stats().Appends != 1 {
-		t.Fatalf("admitted %t with %+v and %+v, after %d rivals", admitted, got, l.Stats(), rivals)
-	}
-	if n := used(t, other, charge); n != int64(rivals)+2 {
-		t.Errorf("%d were charged, want %d", n, rivals+2)
-	}
+// The order is: our swap loses; we append; the other replica compacts our entry; we read.
+func TestAnEntryCompactedBeforeItIsReadBackIsChargedOnce(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 60)
+		rival := func() { take(t, other, charge) }
+		rivals := 0
+		store.beforeSwap = func() { rival(); rivals++ }
+		store.afterAppend = rival
+		admitted, got := take(t, l, charge)
+		if !admitted || got[0].Used != int64(rivals)+1 || l.Stats().Appends != 1 {
+			t.Fatalf("admitted %t with %+v and %+v, after %d rivals", admitted, got, l.Stats(), rivals)
+		}
+		if n := used(t, other, charge); n != int64(rivals)+2 {
+			t.Errorf("%d were charged, want %d", n, rivals+2)
+		}
+	})
 }
 
 func TestReplicasASecondApartDoNotRefillAWindow(t *testing.T) {
 	for _, algorithm := range []counters.Algorithm{counters.FirstRequest, counters.Calendar, counters.Sliding} {
-		c := newCluster(t)
-		behind, ahead := c.replica(), c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
-		charge := alone(meter("key", algorithm, "1m"), "a", 5)
-		wantAdmitted(t, 5, 5, inTurn(behind), charge)
-		c.clock.set(59500 * ms)
-		wantAdmitted(t, 5, 20, inTurn(behind, ahead), charge)
-		c.clock.set(61 * sec)
-		wantAdmitted(t, 0, 20, inTurn(behind, ahead), charge)
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			behind, ahead := c.replica(), c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
+			charge := single(meter("key", algorithm, "1m"), "a", 5)
+			wantAdmitted(t, 5, 5, inTurn(behind), charge)
+			c.clock.set(59500 * ms)
+			wantAdmitted(t, 5, 20, inTurn(behind, ahead), charge)
+			c.clock.set(61 * sec)
+			wantAdmitted(t, 0, 20, inTurn(behind, ahead), charge)
+		})
 	}
 }
 
 func TestAWriteFromFarAheadIsClampedAndReported(t *testing.T) {
-	c := newCluster(t)
-	l, charge := c.replica(), alone(perMinute, "a", 5)
-	wantAdmitted(t, 5, 5, inTurn(c.replicaOn(c.store(), func() time.Time { return start.Add(time.Hour) })), charge)
-	wantAdmitted(t, 0, 1, inTurn(l), charge)
-	c.clock.pass(time.Minute)
-	wantAdmitted(t, 5, 6, inTurn(c.replica()), charge)
-	if !strings.Contains(c.log.String(), "ahead=1h") || l.Stats().ClockSkews != 1 {
-		t.Errorf("stats are %+v, and the log says %s", l.Stats(), c.log.String())
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, charge := c.replica(), single(perMinute, "a", 5)
+		wantAdmitted(t, 5, 5, inTurn(c.replicaOn(c.store(), func() time.Time { return start.Add(time.Hour) })), charge)
+		wantAdmitted(t, 0, 1, inTurn(l), charge)
+		c.clock.pass(time.Minute)
+		wantAdmitted(t, 5, 6, inTurn(c.replica()), charge)
+		if !strings.Contains(c.log.String(), "ahead=1h") || l.Stats().ClockSkews != 1 {
+			t.Errorf("stats are %+v, and the log says %s", l.Stats(), c.log.String())
+		}
+	})
 }
 
 func TestADamagedItemIsReplacedByTheReplicasCopy(t *testing.T) {
 	for _, damage := range []string{"", "17", "C\x01 not what it seems"} {
-		c := newCluster(t)
-		l, store := c.faultyReplica()
-		charge := alone(perMinute, "a", 5)
-		wantAdmitted(t, 3, 3, inTurn(l), charge)
-		c.overwrite(*store.lastItem.Load(), []byte(damage))
-		wantAdmitted(t, 2, 5, inTurn(l), charge)
-		wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
-		if !strings.Contains(c.log.String(), "damaged") {
-			t.Errorf("the log says %s", c.log.String())
-		}
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			l, store := c.faultyReplica()
+			charge := single(perMinute, "a", 5)
+			wantAdmitted(t, 3, 3, inTurn(l), charge)
+			c.overwrite(*store.lastItem.Load(), []byte(damage))
+			wantAdmitted(t, 2, 5, inTurn(l), charge)
+			wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
+			if !strings.Contains(c.log.String(), "damaged") {
+				t.Errorf("the log says %s", c.log.String())
+			}
+		})
 	}
 }
 
 func TestANewerItemIsLeftAloneAndCountedLocally(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	charge := alone(perMinute, "a", 5)
-	wantAdmitted(t, 3, 3, inTurn(l), charge)
-	newer := []byte("C\x02\x03\x00\x00\x00new")
-	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
-	c.overwrite(*store.lastItem.Load(), newer)
-	wantAdmitted(t, 2, 5, inTurn(l), charge)
-	if stored, err := store.Get(*store.lastItem.Load()); err != nil || string(stored.Value) != string(newer) {
-		t.Errorf("the item is now %q, %v", stored.Value, err)
-	}
-	if !strings.Contains(c.log.String(), "newer cupo") {
-		t.Errorf("the log says %s", c.log.String())
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		charge := single(perMinute, "a", 5)
+		wantAdmitted(t, 3, 3, inTurn(l), charge)
+		newer := []byte("C\x02\x03\x00\x00\x00new")
+		newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+		c.overwrite(*store.lastItem.Load(), newer)
+		wantAdmitted(t, 2, 5, inTurn(l), charge)
+		if stored, err := store.Get(*store.lastItem.Load()); err != nil || string(stored.Value) != string(newer) {
+			t.Errorf("the item is now %q, %v", stored.Value, err)
+		}
+		if !strings.Contains(c.log.String(), "newer cupo") {
+			t.Errorf("the log says %s", c.log.String())
+		}
+	})
 }
 
 // The order is: a conflict sends us to the log; the item is lost; a replica that
 // knows nothing begins it again; we append to that.
 func TestAnEntryIsNotDecidedByAnItemBegunAfterALoss(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 60)
-	wantAdmitted(t, 40, 40, inTurn(l), charge)
-	sendToLog(t, l, store, other, charge)
-	before := used(t, l, charge)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 60)
+		wantAdmitted(t, 40, 40, inTurn(l), charge)
+		sendToLog(t, l, store, other, charge)
+		before := used(t, l, charge)
 
-	c.flush()
-	wantAdmitted(t, 1, 1, inTurn(c.replica()), charge)
-	_, got := take(t, l, charge)
-	if n := used(t, c.replica(), charge); got[0].Used != before+1 || n != before+1 {
-		t.Errorf("the request was told of %d used and the item holds %d, want %d", got[0].Used, n, before+1)
-	}
+		c.flush()
+		wantAdmitted(t, 1, 1, inTurn(c.replica()), charge)
+		_, got := take(t, l, charge)
+		if n := used(t, c.replica(), charge); got[0].Used != before+1 || n != before+1 {
+			t.Errorf("the request was told of %d used and the item holds %d, want %d", got[0].Used, n, before+1)
+		}
+	})
 }
 
-func TestAnEntryFoldedByAReplicaWhoseClockLeadsKeepsItsVerdict(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 60)
-	ahead := c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
-	store.beforeSwap = func() { take(t, other, charge) }
-	store.afterAppend = func() { take(t, ahead, charge) }
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
+func TestAnEntryCompactedByAReplicaWhoseClockLeadsKeepsItsResults(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 60)
+		ahead := c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(sec) })
+		store.beforeSwap = func() { take(t, other, charge) }
+		store.afterAppend = func() { take(t, ahead, charge) }
+		wantAdmitted(t, 1, 1, inTurn(l), charge)
+	})
 }
 
-func TestFailNeverRefusesFromAnOldSightOfAnItem(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	charges := []counters.Charge{alone(perMinute, "a", 5), alone(perMinute, "b", 1)}
-	wantAdmitted(t, 1, 2, inTurn(l), charges...)
-	store.down.Store(true)
-	c.clock.pass(sec)
-	if _, err := l.Take(t.Context(), charges, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
-		t.Errorf("got %v, want ErrUnavailable", err)
-	}
+func TestFailNeverRefusesFromAnOldCachedCopy(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		charges := []counters.Charge{single(perMinute, "a", 5), single(perMinute, "b", 1)}
+		wantAdmitted(t, 1, 2, inTurn(l), charges...)
+		store.down.Store(true)
+		c.clock.pass(sec)
+		if _, err := l.Take(t.Context(), charges, counters.Fail); !errors.Is(err, counters.ErrUnavailable) {
+			t.Errorf("got %v, want ErrUnavailable", err)
+		}
+	})
 }
 
 // Every commit reads the whole item, so its size is a hot account's bandwidth.
-func TestAContendedItemKeepsOneReceiptForEachReplica(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 10_000)
-	sendToLog(t, l, store, other, charge)
-	wantAdmitted(t, 1000, 1000, inTurn(l, other), charge)
-	stored, err := store.Get(*store.lastItem.Load())
-	if size, appends := len(stored.Value), l.Stats().Appends; err != nil || appends < 400 || size > 1500 {
-		t.Errorf("after %d appends the item has %d bytes, %v", appends, size, err)
-	}
+func TestAContendedItemKeepsTheResultsOfOneEntryForEachReplica(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 10_000)
+		sendToLog(t, l, store, other, charge)
+		wantAdmitted(t, 1000, 1000, inTurn(l, other), charge)
+		stored, err := store.Get(*store.lastItem.Load())
+		if size, appends := len(stored.Value), l.Stats().Appends; err != nil || appends < 400 || size > 1500 {
+			t.Errorf("after %d appends the item has %d bytes, %v", appends, size, err)
+		}
+	})
 }
 
-// A replica far from the store loses its folds, and must not wait to win one.
-func TestAReplicaThatLosesAFoldGoesOnAppendingWithinABound(t *testing.T) {
-	c := newCluster(t)
-	l, store := c.faultyReplica()
-	other, charge := c.replica(), alone(perMinute, "a", 10_000)
-	sendToLog(t, l, store, other, charge)
-	name, before := *store.lastItem.Load(), used(t, l, charge)
+// A replica far from the store loses its compactions, and must not wait to win one.
+func TestAReplicaThatLosesACompactionGoesOnAppendingWithinABound(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		other, charge := c.replica(), single(perMinute, "a", 10_000)
+		sendToLog(t, l, store, other, charge)
+		name, before := *store.lastItem.Load(), used(t, l, charge)
 
-	var kilobytesAtFolds []int
-	store.beforeSwap = func() {
-		stored, err := store.Get(name)
-		if kilobytesAtFolds = append(kilobytesAtFolds, len(stored.Value)>>10); err == nil && len(kilobytesAtFolds) <= 4 {
-			_, _, err = store.Append(name, nil) // changes only the version
+		var kilobytesAtSwaps []int
+		store.beforeSwap = func() {
+			stored, err := store.Get(name)
+			if kilobytesAtSwaps = append(kilobytesAtSwaps, len(stored.Value)>>10); err == nil && len(kilobytesAtSwaps) <= 4 {
+				_, _, err = store.Append(name, nil) // changes only the version
+			}
+			if err != nil {
+				t.Error(err)
+			}
 		}
-		if err != nil {
-			t.Error(err)
+		wantAdmitted(t, 300, 300, inTurn(l), charge)
+		if want := []int{1, 2, 4, 8, 8, 1}; len(kilobytesAtSwaps) < len(want) || !slices.Equal(kilobytesAtSwaps[:len(want)], want) {
+			t.Errorf("it tried to compact at %v KB, want %v first", kilobytesAtSwaps, want)
 		}
-	}
-	wantAdmitted(t, 300, 300, inTurn(l), charge)
-	if want := []int{1, 2, 4, 8, 8, 1}; len(kilobytesAtFolds) < len(want) || !slices.Equal(kilobytesAtFolds[:len(want)], want) {
-		t.Errorf("it tried to fold at %v KB, want %v first", kilobytesAtFolds, want)
-	}
-	if n := used(t, other, charge); n != before+300 {
-		t.Errorf("%d were charged, want %d", n, before+300)
-	}
+		if n := used(t, other, charge); n != before+300 {
+			t.Errorf("%d were charged, want %d", n, before+300)
+		}
+	})
 }

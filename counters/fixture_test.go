@@ -3,7 +3,6 @@ package counters_test
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/counters/memcached"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
 )
 
 // start is on the minute, on a Monday.
@@ -25,36 +22,15 @@ func (c *clock) now() time.Time       { return start.Add(time.Duration(c.elapsed
 func (c *clock) set(d time.Duration)  { c.elapsed.Store(int64(d)) }
 func (c *clock) pass(d time.Duration) { c.elapsed.Add(int64(d)) }
 
-// A cluster is replicas that share a real memcached and, unless told otherwise, a clock.
+// A cluster is replicas that share a node and, unless told otherwise, a clock.
 type cluster struct {
-	t      *testing.T
-	server *tool.Memcached
-	prefix string
-	clock  clock
-	log    lockedBuffer
+	node
+	t     *testing.T
+	clock clock
+	log   lockedBuffer
 }
 
-var prefixes atomic.Int64
-
-func newCluster(t *testing.T) *cluster {
-	t.Helper()
-	return clusterOn(t, tool.MemcachedFor(t, "-t", "4"))
-}
-
-func clusterOn(t *testing.T, server *tool.Memcached) *cluster {
-	return &cluster{t: t, server: server, prefix: fmt.Sprint("test", prefixes.Add(1))}
-}
-
-func (c *cluster) store() *memcached.Pool {
-	c.t.Helper()
-	// A crowded test machine must not pass for an outage.
-	pool, err := memcached.Open(memcached.Options{Nodes: []string{c.server.Addr}, Prefix: c.prefix, Timeout: time.Minute, Log: c.logger()})
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	c.t.Cleanup(pool.Close)
-	return pool
-}
+func (c *cluster) store() counters.Store { return c.connect(c.t, c.logger()) }
 
 func (c *cluster) logger() *slog.Logger { return slog.New(slog.NewTextHandler(&c.log, nil)) }
 
@@ -66,16 +42,27 @@ func (c *cluster) replicaOn(store counters.Store, now func() time.Time) *counter
 	return l
 }
 
-// onEveryStore runs a behaviour in one process, and over three replicas on
-// memcached. Each call of next gives the replica whose turn it is.
+// onEveryNode runs a behaviour on a new cluster for each kind of node.
+func onEveryNode(t *testing.T, behaviour func(t *testing.T, c *cluster)) {
+	for _, kind := range nodeKinds() {
+		t.Run(kind.name, func(t *testing.T) {
+			kind.run(t, func(t *testing.T) {
+				c := &cluster{t: t}
+				c.node = kind.start(t, c.clock.now)
+				behaviour(t, c)
+			})
+		})
+	}
+}
+
+// onEveryStore runs a behaviour in one process, and over three replicas on each
+// kind of node. Each call of next gives the replica whose turn it is.
 func onEveryStore(t *testing.T, behaviour func(t *testing.T, next func() *counters.Limiter, clock *clock)) {
 	t.Run("in process", func(t *testing.T) {
 		c := &cluster{t: t}
-		l := c.replicaOn(nil, c.clock.now)
-		behaviour(t, func() *counters.Limiter { return l }, &c.clock)
+		behaviour(t, inTurn(c.replicaOn(nil, c.clock.now)), &c.clock)
 	})
-	t.Run("on memcached", func(t *testing.T) {
-		c := newCluster(t)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
 		behaviour(t, inTurn(c.replica(), c.replica(), c.replica()), &c.clock)
 	})
 }
@@ -124,8 +111,8 @@ var (
 	perMinute  = meter("key", counters.FirstRequest, "1m")
 )
 
-// alone is a charge of 1 on a counter with an item to itself.
-func alone(m *counters.Meter, subject string, limit int64) counters.Charge {
+// single is a charge of 1 on a counter with an item to itself.
+func single(m *counters.Meter, subject string, limit int64) counters.Charge {
 	s := counters.Known("key", subject)
 	return counters.Charge{Meter: m, Subject: s, Owner: s, Limit: limit, Cost: 1}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// DefaultMemory is enough for some 150,000 strangers.
+// DefaultMemory is enough for the items of some 150,000 unbounded subjects.
 const DefaultMemory = 64 << 20
 
 var (
@@ -24,55 +24,47 @@ var (
 type Options struct {
 	Store Store
 	Log   *slog.Logger
-	// Memory is the most bytes spent on items that a [Stranger] owns. Past it,
-	// the least recently used are forgotten here, though not in the Store.
-	// Other items are as many as the known subjects, and stay until they expire.
+	// Memory is the most bytes spent on caching items that a [Stranger] subject owns. Past
+	// it, the least recently used are forgotten here, though not in the Store. Other
+	// items stay until they expire.
 	Memory int64
-	Now    func() time.Time
+	Now    func() time.Time // the Limiter's one clock; nil means time.Now
 }
 
 // A Limiter is one replica's view of the counters.
 //
-// While the Store keeps an item, a limit of N admits exactly N over all the
-// replicas. The price is a round trip to the Store for each admission, which
-// concurrent requests for one item share. The Limiter remembers each item as it
-// last saw it: that copy answers repeated refusals, decides while the Store is
-// away, and refills the Store when an item is lost.
+// While the Store keeps an item, a limit of N admits exactly N over all the replicas. The
+// price is a round trip to the Store for each admission, which concurrent requests for one
+// item share. The Limiter keeps a cached copy of each item, which answers repeated
+// refusals, decides while the Store is down, and refills the Store when the item is lost.
 type Limiter struct {
-	store Store
-	log   *slog.Logger
-	now   func() time.Time
-	slots *slots
-	marks markBoard
-	tally tally
+	store    Store
+	logger   *slog.Logger
+	now      func() time.Time
+	cache    *cache
+	controls controlSync
+	txns     sync.Pool // of *txn, reused with their buffers so that a request allocates none
+	totals   struct{ commits, conflicts, appends, local, refills, badItems, clockSkews atomic.Uint64 }
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
 
-type tally struct {
-	commits, conflicts, appends, local, refills, badItems, clockSkews atomic.Uint64
-}
-
 // New starts a Limiter, with the Store's resets and blocks already in force.
 func New(o Options) *Limiter {
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Limiter{
-		store: o.Store,
-		log:   cmp.Or(o.Log, slog.Default()),
-		now:   o.Now,
-		slots: newSlots(cmp.Or(o.Memory, DefaultMemory)),
-		stop:  stop,
-	}
+	l := &Limiter{store: o.Store, logger: cmp.Or(o.Log, slog.Default()), now: o.Now, stop: stop}
 	if l.now == nil {
 		l.now = time.Now
 	}
-	l.marks.current.Store(&Marks{})
-	l.every(ctx, sweepInterval, func() { l.slots.sweep(l.clock()) })
+	l.cache = newCache(cmp.Or(o.Memory, DefaultMemory))
+	l.txns.New = func() any { return new(txn) }
+	l.controls.current.Store(&Marks{})
+	runOn(ctx, &l.background, time.Tick(sweepInterval), func() { l.cache.sweep(l.clock()) })
 	if l.store != nil {
-		l.pollMarks()
-		l.every(ctx, marksInterval, l.pollMarks)
-		l.background.Go(func() { l.repairOnReconnect(ctx) })
+		l.pollControls()
+		runOn(ctx, &l.background, time.Tick(controlsInterval), l.pollControls)
+		runOn(ctx, &l.background, l.store.Reconnected(), func() { l.refill(ctx) })
 	}
 	return l
 }
@@ -85,13 +77,12 @@ func (l *Limiter) Close() {
 
 func (l *Limiter) clock() int64 { return l.now().UnixMilli() }
 
-func (l *Limiter) every(ctx context.Context, interval time.Duration, work func()) {
-	l.background.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
+// runOn starts a goroutine that calls work after each event, until ctx ends.
+func runOn[T any](ctx context.Context, group *sync.WaitGroup, events <-chan T, work func()) {
+	group.Go(func() {
 		for {
 			select {
-			case <-ticker.C:
+			case <-events:
 				work()
 			case <-ctx.Done():
 				return
@@ -105,22 +96,24 @@ type Stats struct {
 	Commits        uint64 // writes that the Store accepted
 	Conflicts      uint64 // writes that another replica's got ahead of
 	Appends        uint64 // the commits that went to an item's log
-	LocalDecisions uint64 // requests decided without a Store that should be there
-	Refills        uint64 // items written back from this replica's copy
+	LocalDecisions uint64 // requests decided on the cached copy because the Store failed
+	Refills        uint64 // items written back from the cached copy
 	BadItems       uint64 // reads of a damaged or newer item
 	ClockSkews     uint64 // items found written too far in the future
-	Evictions      uint64 // strangers' items forgotten for lack of memory
+	Evictions      uint64 // unbounded subjects' items forgotten for lack of memory
 	Items, Bytes   int64
 }
 
 // Stats reads the Limiter's figures.
 func (l *Limiter) Stats() Stats {
-	t := &l.tally
+	t := &l.totals
 	s := Stats{
 		Commits: t.commits.Load(), Conflicts: t.conflicts.Load(), Appends: t.appends.Load(),
 		LocalDecisions: t.local.Load(), Refills: t.refills.Load(),
 		BadItems: t.badItems.Load(), ClockSkews: t.clockSkews.Load(),
 	}
-	s.Items, s.Bytes, s.Evictions = l.slots.size()
+	for sh := range l.cache.lockedShards {
+		s.Items, s.Bytes, s.Evictions = s.Items+int64(len(sh.entries)), s.Bytes+sh.memory, s.Evictions+sh.evictions
+	}
 	return s
 }

@@ -1,31 +1,31 @@
 package counters
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
 // An Algorithm says when a charge stops counting.
-type Algorithm uint8
+type Algorithm = state.Algorithm
 
-// The values are stored in items, and must not change.
 const (
 	// FirstRequest opens a window with the first charge after the last one closed.
-	FirstRequest Algorithm = 1
+	FirstRequest = state.FirstRequest
 	// Calendar uses the clock's own minutes, hours, days, weeks or months.
-	Calendar Algorithm = 2
+	Calendar = state.Calendar
 	// Sliding counts each charge for one window from the moment it was made.
-	Sliding Algorithm = 3
+	Sliding = state.Sliding
 	// Bucket holds a burst of tokens, and gets the limit back evenly over each window.
-	Bucket Algorithm = 4
+	Bucket = state.Bucket
 )
 
-var algorithmNames = [...]string{FirstRequest: "first-request", Calendar: "calendar", Sliding: "sliding", Bucket: "bucket"}
-
-// ParseAlgorithm is the inverse of [Algorithm.String].
+// ParseAlgorithm is the inverse of an Algorithm's String method.
 func ParseAlgorithm(name string) (Algorithm, error) {
 	for a := FirstRequest; a <= Bucket; a++ {
 		if a.String() == name {
@@ -34,8 +34,6 @@ func ParseAlgorithm(name string) (Algorithm, error) {
 	}
 	return 0, fmt.Errorf("algorithm %q is not calendar, first-request, sliding or bucket", name)
 }
-
-func (a Algorithm) String() string { return algorithmNames[a] }
 
 // A Meter is everything about a limit but its number. Meters made from the same
 // policy, name, algorithm and window share their counters, on any replica.
@@ -57,11 +55,8 @@ func NewMeter(policy, name string, algorithm Algorithm, window Window, zone *tim
 	if window.months > 0 && algorithm != Calendar {
 		return nil, fmt.Errorf("months differ in length, so window %s needs the calendar algorithm", window)
 	}
-	if zone == nil {
-		zone = time.UTC
-	}
 	id := xxhash.Sum64String(fmt.Sprintf("%q %s %s", name, algorithm, window))
-	return &Meter{policy: policy, id: id, algorithm: algorithm, window: window, zone: zone}, nil
+	return &Meter{policy: policy, id: id, algorithm: algorithm, window: window, zone: cmp.Or(zone, time.UTC)}, nil
 }
 
 var policySyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)

@@ -9,7 +9,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
 )
 
 func TestMain(m *testing.M) {
@@ -66,16 +65,19 @@ func (m *model) waitUntilUsed(atMost, now int64) time.Duration {
 }
 
 func TestAnyMixOfLimitsAgreesWithTheNaiveModel(t *testing.T) {
-	server := tool.MemcachedFor(t)
-	for _, store := range []string{"in process", "on memcached"} {
-		t.Run(store, func(outer *testing.T) {
+	t.Run("in process", func(outer *testing.T) {
+		rapid.Check(outer, func(t *rapid.T) {
+			c := &cluster{t: outer}
+			agreeWithModel(t, inTurn(c.replicaOn(nil, c.clock.now)), &c.clock)
+		})
+	})
+	for _, kind := range nodeKinds() {
+		t.Run(kind.name, func(outer *testing.T) {
+			shared := kind.start(outer, time.Now)
 			rapid.Check(outer, func(t *rapid.T) {
-				c := clusterOn(outer, server)
-				next := inTurn(c.replicaOn(nil, c.clock.now))
-				if store == "on memcached" {
-					next = inTurn(c.replica(), c.replica())
-				}
-				agreeWithModel(t, next, &c.clock)
+				shared.flush()
+				c := &cluster{t: outer, node: shared}
+				agreeWithModel(t, inTurn(c.replica(), c.replica()), &c.clock)
 			})
 		})
 	}
@@ -86,7 +88,7 @@ func agreeWithModel(t *rapid.T, next func() *counters.Limiter, clock *clock) {
 	var charges []counters.Charge
 	for _, name := range []string{"a", "b", "c"}[:rapid.IntRange(1, 3).Draw(t, "limits")] {
 		m := &model{algorithm: rapid.SampledFrom(algorithms).Draw(t, "algorithm"), window: 1000, limit: rapid.Int64Range(3, 9).Draw(t, "limit")}
-		c := alone(meter(name, m.algorithm, "1s"), name, m.limit)
+		c := single(meter(name, m.algorithm, "1s"), name, m.limit)
 		if m.size = m.limit; m.algorithm == counters.Bucket {
 			m.size = rapid.Int64Range(3, 9).Draw(t, "burst")
 			c.Burst = m.size
@@ -115,7 +117,7 @@ func agreeWithModel(t *rapid.T, next func() *counters.Limiter, clock *clock) {
 			}
 			got, used := results[i], m.used(now)
 			if !admitted && !got.Refused {
-				continue // it may come from a replica's last sight of the item
+				continue // it may come from a replica's cached copy
 			}
 			explained = true
 			want := got.Wait
@@ -124,7 +126,7 @@ func agreeWithModel(t *rapid.T, next func() *counters.Limiter, clock *clock) {
 			} else if used > 0 {
 				want = m.waitUntilUsed(used-1, now)
 			}
-			// A refusal from the last sight may not know of a longer wait.
+			// A refusal from the cached copy may not know of a longer wait.
 			if admitted && (got.Remaining != m.size-used || got.Wait != want) || got.Wait > want || got.Remaining < m.size-used {
 				t.Fatalf("limit %d: got %+v, want %d remaining and a wait of %s", i, got, m.size-used, want)
 			}
@@ -141,7 +143,7 @@ func agreeWithModel(t *rapid.T, next func() *counters.Limiter, clock *clock) {
 func TestALargeSlidingLimitIsNeverExceededAndBarelyEarly(t *testing.T) {
 	const limit, window = 2000, 10_000
 	c := &cluster{t: t}
-	l, charge := c.replicaOn(nil, c.clock.now), alone(meter("key", counters.Sliding, "10s"), "a", limit)
+	l, charge := c.replicaOn(nil, c.clock.now), single(meter("key", counters.Sliding, "10s"), "a", limit)
 	var admissions []int64
 	within := func(span, now int64) (n int) {
 		for n < len(admissions) && admissions[len(admissions)-1-n] > now-span {

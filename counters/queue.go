@@ -1,120 +1,148 @@
 package counters
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
+)
 
 const (
-	// trustedFor is how long the last sight of an item may refuse requests
-	// before the store is asked again.
-	trustedFor = 100
-	// maxBatch bounds the steps of one commit, and so a log entry and its receipt.
+	// cacheTrustedFor is how long a cached copy may refuse requests without asking the store.
+	cacheTrustedFor = 100
+	// maxBatch bounds the ops of one commit, and so the size of a log entry.
 	maxBatch = 256
 )
 
 var errLeaderPanicked = errors.New("the commit that carried this request panicked")
 
-// do puts a step to its item and waits for the outcome.
-//
-// A replica has one commit in flight for each item, led by one of the requests
-// that it carries. Steps that arrive meanwhile queue, and ride the next.
-func (l *Limiter) do(s *step, a action) error {
-	s.action, s.err = a, nil
-	if s.abandoned() {
-		return s.err
-	}
-	sh := l.slots.shardOf(s.item)
-	sl, queued, leads := l.answerOrQueue(sh, s)
-	if queued && (leads || <-s.wake) {
-		l.lead(sh, sl, s)
-	}
-	return s.err
+// A queuedOp is an op on its way to its item.
+type queuedOp struct {
+	state.ItemOp
+	txn   *txn
+	item  itemID
+	order int // within the txn, lowest first
+	err   error
+	next  *queuedOp // in the cache entry's queue
+	wake  chan bool // true: lead the next commit; false: the op is decided
 }
 
-func (l *Limiter) answerOrQueue(sh *shard, s *step) (sl *slot, queued, leads bool) {
+// cancelled fails an op whose request has ended, unless it is a refund, which is still owed.
+func (op *queuedOp) cancelled() bool {
+	if op.err = op.txn.ctx.Err(); op.Action == state.Refund {
+		op.err = nil
+	}
+	return op.err != nil
+}
+
+// at returns the op as it is to be applied at now, with its calendar windows worked out.
+func (op *queuedOp) at(now int64) *state.ItemOp {
+	for i := range op.Counters {
+		if c := &op.Counters[i]; c.Algorithm == Calendar {
+			m := op.txn.charges[c.Index].Meter
+			c.CalendarEnd = m.window.calendarEnd(now, m.zone)
+		}
+	}
+	return &op.ItemOp
+}
+
+// submit sends an op to its item and waits for the outcome.
+//
+// This is group commit: a replica has one commit in flight for each item, led by one of
+// the requests that it carries. Ops that arrive meanwhile queue for the next.
+func (l *Limiter) submit(op *queuedOp, action state.Action) error {
+	op.Action = action
+	if op.cancelled() {
+		return op.err
+	}
+	sh := l.cache.shardOf(op.item)
+	if e, leads := l.answerOrQueue(sh, op); e != nil && (leads || <-op.wake) {
+		l.lead(sh, e, op)
+	}
+	return op.err
+}
+
+// answerOrQueue returns the entry at which it queued op, or nil if the cached copy answered.
+func (l *Limiter) answerOrQueue(sh *shard, op *queuedOp) (queuedAt *cacheEntry, leads bool) {
 	sh.Lock()
 	defer sh.Unlock()
 	clock := l.clock()
-	sl = sh.use(s.item, clock)
-	defer sh.rest(sl)
+	e := sh.acquire(op.item, clock)
+	defer sh.release(e)
 	if l.store == nil {
-		l.decideAlone(sl, s, clock)
-		return sl, false, false
+		l.applyLocally(e, op, clock)
+		return nil, false
 	}
-	if age := clock - sl.confirmedAt; age >= 0 && age < trustedFor && s.action != giveBack {
-		if sl.judge(s, clock); s.outcome != fits || s.action == look {
-			return sl, false, false
+	if age := clock - e.confirmedAt; age >= 0 && age < cacheTrustedFor && op.Action != state.Refund {
+		if !e.fits(op, clock) || op.Action == state.Peek {
+			return nil, false
 		}
 	}
-	s.next = nil
-	if sl.first == nil {
-		sl.first = s
+	op.next = nil
+	if e.first == nil {
+		e.first = op
 	} else {
-		sl.last.next = s
+		e.last.next = op
 	}
-	sl.last = s
-	leads, sl.busy = !sl.busy, true
-	return sl, true, leads
+	e.last = op
+	leads, e.busy = !e.busy, true
+	return e, leads
 }
 
-// likelyRefuses says whether the last sight of its item, however old, stops s.
-func (l *Limiter) likelyRefuses(s *step) bool {
-	sh := l.slots.shardOf(s.item)
+// cachedCopyRefuses says whether op does not fit the cached copy of its item, however old.
+func (l *Limiter) cachedCopyRefuses(op *queuedOp) bool {
+	sh := l.cache.shardOf(op.item)
 	sh.Lock()
 	defer sh.Unlock()
-	sl := sh.slots[s.item.key()]
-	if sl == nil {
+	e := sh.entries[op.item.key()]
+	if e == nil {
 		return false
 	}
-	sl.unpack()
-	defer sh.rest(sl)
-	sl.judge(s, l.clock())
-	return s.outcome != fits
+	e.decode()
+	defer sh.release(e)
+	return !e.fits(op, l.clock())
 }
 
-func (sl *slot) judge(s *step, clock int64) {
-	now := sl.seen.timeFor(clock)
-	s.prepare(now)
-	sl.seen.judge(&s.claim, now)
+// fits fills in op's results from the cached copy, and changes nothing in it.
+func (e *cacheEntry) fits(op *queuedOp, clock int64) bool {
+	now := e.item.TimeAt(clock)
+	e.item.Check(op.at(now), now)
+	return op.Outcome == state.Fits
 }
 
-// decideAlone applies a step to the replica's own copy. The shard is locked.
-func (l *Limiter) decideAlone(sl *slot, s *step, clock int64) (changed bool) {
-	rewound := l.rewind(sl.seen, clock)
-	now := sl.seen.timeFor(clock)
-	s.prepare(now)
-	if changed = sl.seen.apply(&s.claim, now); changed || rewound {
-		sl.pack(nil)
+// applyLocally applies op to the cached copy. The caller holds the shard's lock.
+func (l *Limiter) applyLocally(e *cacheEntry, op *queuedOp, clock int64) (changed bool) {
+	rewound := l.rewind(e.item, clock)
+	now := e.item.TimeAt(clock)
+	if changed = e.item.Apply(op.at(now), now); changed || rewound {
+		e.setEncoded(nil)
 	}
 	return changed
 }
 
-// lead commits the head of the queue, which starts with the leader's own step,
-// then wakes the requests that rode along and the leader of the next commit.
-func (l *Limiter) lead(sh *shard, sl *slot, leader *step) {
-	p := leader.plan
-	p.batch = p.batch[:0]
+// lead commits the head of the queue, which starts with the leader's own op. Then it
+// wakes the other requests in that batch, and the leader of the next commit.
+func (l *Limiter) lead(sh *shard, e *cacheEntry, leader *queuedOp) {
+	c := commit{Limiter: l, shard: sh, entry: e, syncState: &e.sync, scratch: &leader.txn.scratch, name: e.id.name()}
 	sh.Lock()
-	for ; sl.first != nil && len(p.batch) < maxBatch; sl.first = sl.first.next {
-		p.batch = append(p.batch, sl.first)
+	for c.batch = c.batch[:0]; e.first != nil && len(c.batch) < maxBatch; e.first = e.first.next {
+		c.batch = append(c.batch, e.first)
 	}
 	sh.Unlock()
 
-	c := commit{Limiter: l, shard: sh, slot: sl, link: &sl.link, workspace: &p.workspace, name: sl.id.name(), pending: p.batch}
 	err := errLeaderPanicked
 	defer func() {
-		for _, s := range c.pending {
-			s.err = err
+		for _, op := range c.pending {
+			op.err = err
 		}
 		sh.Lock()
-		successor := sl.first
-		if sl.busy = successor != nil; !sl.busy {
-			sl.last = nil
-			sh.rest(sl)
+		successor := e.first
+		if e.busy = successor != nil; !e.busy {
+			e.last = nil
+			sh.release(e)
 		}
 		sh.Unlock()
-		for _, s := range p.batch {
-			if s != leader {
-				s.wake <- false
-			}
+		for _, op := range c.batch[1:] {
+			op.wake <- false
 		}
 		if successor != nil {
 			successor.wake <- true // last, so that the scheduler runs it first

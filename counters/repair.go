@@ -2,53 +2,65 @@ package counters
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
-// repairers is how many items are repaired at once: enough to share round
-// trips, and too few to hold up requests.
-const repairers = 16
+// maxRefills at once are enough to share round trips, and too few to hold up requests.
+const maxRefills = 16
 
-// repairOnReconnect writes back what a returning node lacks, without waiting for
-// each item's next request. That request may well go to another replica.
-func (l *Limiter) repairOnReconnect(ctx context.Context) {
-	for {
-		select {
-		case <-l.store.Reconnected():
-		case <-ctx.Done():
-			return
+// refill writes back what a node lacks once it has reconnected. It does not wait for each
+// item's next request, as that may go to a replica with an older copy.
+func (l *Limiter) refill(ctx context.Context) {
+	l.pollControls()
+	var group errgroup.Group
+	group.SetLimit(maxRefills)
+	for i := range l.cache {
+		for _, id := range l.unconfirmedItems(&l.cache[i]) {
+			group.Go(func() error {
+				t := l.begin(ctx, nil, Fail)
+				defer l.end(t)
+				return l.submit(t.opFor(id, 0), state.Charge) // even an empty op reads, merges and writes
+			})
 		}
-		l.pollMarks()
-		var group errgroup.Group
-		group.SetLimit(repairers)
-		for sh := range l.slots.shards {
-			for _, id := range l.suspects(sh) {
-				group.Go(func() error { return l.refresh(ctx, id) })
-			}
-		}
-		_ = group.Wait() // a node that failed again will reconnect again
 	}
+	_ = group.Wait() // a node that failed again will reconnect again
 }
 
-// suspects are the items last seen on a connection that has since been replaced.
-func (l *Limiter) suspects(sh *shard) (ids []itemID) {
+// unconfirmedItems are the dirty ones, and those last read in an earlier session. A busy
+// entry's syncState is its leader's, and cannot be looked at, so those are included too.
+func (l *Limiter) unconfirmedItems(sh *shard) (ids []itemID) {
 	sh.Lock()
 	defer sh.Unlock()
-	for _, s := range sh.slots {
-		if s.busy {
-			ids = append(ids, s.id)
-		} else if session := l.store.Session(s.id.name()); session != 0 && (s.link.unsaved || session != s.link.version.Session) {
-			ids = append(ids, s.id)
+	for _, e := range sh.entries {
+		if session := l.store.Session(e.id.name()); e.busy || session != 0 && (e.sync.dirty || session != e.sync.version.Session) {
+			ids = append(ids, e.id)
 		}
 	}
 	return ids
 }
 
-// refresh has an item read, and written if the slot knows better.
-func (l *Limiter) refresh(ctx context.Context, id itemID) error {
-	p := plans.Get().(*plan)
-	defer plans.Put(p)
-	p.begin(ctx, 0, Fail)
-	return l.do(p.stepFor(id, 0), take)
+// rewind calls [state.Item.Rewind], and reports the skew if there was any.
+func (l *Limiter) rewind(it *state.Item, clock int64) bool {
+	lead := time.Duration(it.Rewind(clock)) * time.Millisecond
+	if lead != 0 {
+		l.totals.clockSkews.Add(1)
+		l.logger.Warn("a counter was written ahead of this replica's clock; check the replicas' time", "ahead", lead)
+	}
+	return lead != 0
+}
+
+// mayReplace reports an item that could not be decoded, and says whether to overwrite it.
+func (l *Limiter) mayReplace(name string, decodeErr error) bool {
+	l.totals.badItems.Add(1)
+	if errors.Is(decodeErr, state.ErrNewer) {
+		l.logger.Error("leaving a memcached item alone, as if its node were down", "item", name, "reason", decodeErr)
+		return false
+	}
+	l.logger.Error("replacing a memcached item with this replica's copy", "item", name, "reason", decodeErr)
+	return true
 }

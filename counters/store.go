@@ -2,15 +2,17 @@ package counters
 
 import "time"
 
-// A Store keeps named values that replicas share, and changes one at a time
-// atomically. It may lose any value at any moment. Its methods are called from
-// many goroutines, return within a short time of their own choosing, and keep no
-// value that they are given.
+// A Store keeps named values that replicas share. The Limiter assumes that:
 //
-// An error means that the store is out of reach, and that a write may or may
-// not have happened.
+//   - Each read or write of a value is atomic, and sees every write acknowledged before it.
+//     Other replicas' writes may come between a write and its read-back.
+//   - Every write gives the value a Token that it has not had before in that Session.
+//   - A value may be lost at any moment, whole, but never goes back to an older state.
+//   - A write is never retried. After an error it may have happened, or may yet happen.
+//   - An error ends the Session, and Reconnected tells of the next one.
+//   - Methods may be called concurrently, time out by themselves, and keep no slice.
 type Store interface {
-	// Get reads a value.
+	// Get reads a value. A missing one is no error, and has the Token 0.
 	Get(name string) (Stored, error)
 	// Swap writes w if the value is still the version w.Replaces. If w.ReadBack
 	// is set, it also returns what a Get right after the write gives.
@@ -33,11 +35,10 @@ type Stored struct {
 
 // A Version identifies one state of a value.
 type Version struct {
-	// Session is the connection on which it was read. Another connection may
-	// lead to a restarted server, where the Token means something else.
+	// Session is the connection on which it was read. Another connection may lead to a
+	// restarted server, so there the Token matches nothing.
 	Session uint64
-	// Token is 0 if there is no value.
-	Token uint64
+	Token   uint64 // 0 if there is no value, which holds in any Session
 }
 
 func (v Version) exists() bool { return v.Token != 0 }

@@ -8,10 +8,8 @@ import (
 // A Subject is whoever or whatever a counter counts. It holds only a digest,
 // so any text, of any length, can be a subject and is never stored.
 type Subject struct {
-	digest digest
-	// stranger subjects have a memory budget of their own, so that a flood of
-	// them pushes out only each other.
-	stranger bool
+	digest    digest
+	unbounded bool
 }
 
 type digest [16]byte
@@ -21,15 +19,13 @@ type digest [16]byte
 func Known(parts ...string) Subject { return Subject{digest: digestOf(parts)} }
 
 // Stranger is a subject that clients can invent without bound, such as an
-// address or a header's value.
-func Stranger(parts ...string) Subject { return Subject{digest: digestOf(parts), stranger: true} }
+// address or a header's value. Such subjects share a memory budget: see [Options.Memory].
+func Stranger(parts ...string) Subject { return Subject{digest: digestOf(parts), unbounded: true} }
 
 // And is the subject for the pair of s and other, in that order.
 func (s Subject) And(other Subject) Subject {
-	return Subject{
-		digest:   digestOf([]string{"", string(s.digest[:]), string(other.digest[:])}),
-		stranger: s.stranger || other.stranger,
-	}
+	pair := digestOf([]string{"", string(s.digest[:]), string(other.digest[:])})
+	return Subject{digest: pair, unbounded: s.unbounded || other.unbounded}
 }
 
 func digestOf(parts []string) digest {

@@ -2,21 +2,22 @@ package counters
 
 import (
 	"context"
-	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
 // A Fallback says what Take does when the store is out of reach.
 type Fallback uint8
 
 const (
-	// CountLocally decides from this replica's last sight of the counters.
+	// CountLocally decides on this replica's cached copy of the counters.
 	CountLocally Fallback = iota
 	// Fail returns ErrUnavailable.
 	Fail
 )
 
-// maxPlans bounds the retries of a request whose counters keep moving.
-const maxPlans = 8
+// maxTries bounds the tries of a request whose counters keep moving between items.
+const maxTries = 8
 
 // Take makes all of the charges or none, and fills in their Results. If every
 // cost is 0 it reads the counters afresh.
@@ -24,89 +25,68 @@ const maxPlans = 8
 // Its errors are ErrUnavailable, ErrContended, and ctx's if that ended before
 // the request's turn came. In that last case nothing was charged.
 func (l *Limiter) Take(ctx context.Context, charges []Charge, fallback Fallback) (admitted bool, err error) {
-	p := plans.Get().(*plan)
-	p.begin(ctx, len(charges), fallback)
-	verdict := replan
-	for tries := 0; verdict == replan && err == nil; tries++ {
-		if tries == maxPlans {
-			err = ErrContended
-			break
+	t := l.begin(ctx, charges, fallback)
+	defer l.end(t)
+	for range maxTries {
+		t.buildOps()
+		if outcome, err := l.execute(t); err != nil {
+			return false, err
+		} else if outcome != state.Retry {
+			t.report(l.clock())
+			return outcome == state.Fits, nil
 		}
-		p.draw(charges)
-		verdict, err = l.carryOut(p)
 	}
-	if err == nil {
-		p.report(charges, l.clock())
-	}
-	if p.local {
-		l.tally.local.Add(1)
-	}
-	p.ctx = nil
-	plans.Put(p)
-	return err == nil && verdict == fits, err
+	return false, ErrContended
 }
 
-// carryOut takes a plan's steps in order. Most plans have one, which is atomic.
-// With more, a step that refuses has the earlier ones given back, so a race or
-// a crash can admit too few but never too many.
-func (l *Limiter) carryOut(p *plan) (outcome, error) {
-	for i := 1; i < len(p.steps); i++ {
-		if s := p.steps[i]; l.likelyRefuses(s) {
-			if err := l.do(s, look); err != nil {
-				return refused, err
-			}
-			if p.local && p.fallback == Fail {
-				return refused, ErrUnavailable
-			}
-			if s.outcome != fits {
-				return l.explain(p, s)
-			}
-		}
-	}
-	for i, s := range p.steps {
-		p.tellAway(s)
-		err := l.do(s, take)
-		if err == nil && s.outcome == fits {
+// execute charges a txn's items in order. Most have one, which is atomic. With more,
+// the earlier ones are refunded if a later one refuses, so a race or a crash can admit
+// too few but never too many.
+func (l *Limiter) execute(t *txn) (state.Outcome, error) {
+	// Look first at a later item that is likely to refuse, to save a charge and its refund.
+	for i, op := range t.ops {
+		if i == 0 || !l.cachedCopyRefuses(op) {
 			continue
 		}
-		for _, taken := range p.steps[:i] {
-			if taken.tookAny() {
-				_ = l.do(taken, giveBack) // if it fails, the charge stands until its window ends
+		switch err := l.submit(op, state.Peek); {
+		case err != nil:
+			return 0, err
+		case t.decidedLocally && t.fallback == Fail:
+			return 0, ErrUnavailable
+		case op.Outcome != state.Fits:
+			return l.peekAtOthers(t, op)
+		}
+	}
+	for i, op := range t.ops {
+		t.setSpilledExpiries(op)
+		err := l.submit(op, state.Charge)
+		if err == nil && op.Outcome == state.Fits {
+			continue
+		}
+		for _, earlier := range t.ops[:i] {
+			if earlier.chargedAny() {
+				_ = l.submit(earlier, state.Refund) // if it fails, the charge stands until its window ends
 			}
 		}
 		if err != nil {
-			return refused, err
+			return 0, err
 		}
-		return l.explain(p, s)
+		return l.peekAtOthers(t, op)
 	}
-	return fits, nil
+	return state.Fits, nil
 }
 
-// explain completes the results of a plan that one step stopped, as another
-// item may have a longer wait to tell of.
-func (l *Limiter) explain(p *plan, stopped *step) (outcome, error) {
-	verdict := stopped.outcome
-	for _, s := range p.steps {
-		if s != stopped && verdict != replan {
-			if err := l.do(s, look); err != nil {
-				return refused, err
+// peekAtOthers completes the results of a txn that one op stopped, as another item may
+// refuse too, and with a longer wait.
+func (l *Limiter) peekAtOthers(t *txn, stopped *queuedOp) (state.Outcome, error) {
+	outcome := stopped.Outcome
+	for _, op := range t.ops {
+		if op != stopped && outcome != state.Retry {
+			if err := l.submit(op, state.Peek); err != nil {
+				return 0, err
 			}
-			verdict = max(verdict, s.outcome)
+			outcome = max(outcome, op.Outcome)
 		}
 	}
-	return verdict, nil
-}
-
-// report copies the plan's results to the charges that it was drawn from.
-func (p *plan) report(charges []Charge, clock int64) {
-	for _, s := range p.steps {
-		for i := range s.demands {
-			if d := &s.demands[i]; d.place != away {
-				r := d.result
-				r.Remaining = max(d.size-r.Used, 0)
-				r.Wait = time.Duration(max(r.Until-clock, 1)) * time.Millisecond
-				charges[d.index].Result = r
-			}
-		}
-	}
+	return outcome, nil
 }

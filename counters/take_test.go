@@ -7,10 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/counters/memstore"
 )
 
 // atOnce runs n requests from many goroutines.
@@ -54,37 +55,38 @@ func TestABurstIsAdmittedExactlyWithEachRemainingOnce(t *testing.T) {
 
 func TestEightReplicasOnOneHotItemAreExactThroughItsLog(t *testing.T) {
 	for _, algorithm := range algorithms {
-		c := newCluster(t)
-		replicas := make([]*counters.Limiter, 8)
-		for i := range replicas {
-			replicas[i] = c.replica()
-		}
-		const limit = 3000
-		key := tiers(algorithm, limit, limit)
-		var seen [limit]atomic.Int32
-		var all sync.WaitGroup
-		var appends uint64
-		for i, l := range replicas {
-			all.Go(func() {
-				for range 500 {
-					if admitted, results := take(t, l, key(fmt.Sprint(i))...); admitted {
-						seen[results[1].Remaining].Add(1)
-					}
-				}
-			})
-		}
-		all.Wait()
-		for remaining := range seen {
-			if n := seen[remaining].Load(); n != 1 {
-				t.Fatalf("%s: %d admitted requests were told that %d remain", algorithm, n, remaining)
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			replicas := make([]*counters.Limiter, 8)
+			for i := range replicas {
+				replicas[i] = c.replica()
 			}
-		}
-		for _, l := range replicas {
-			appends += l.Stats().Appends
-		}
-		if appends == 0 {
-			t.Errorf("%s: no commit went to the log", algorithm)
-		}
+			const limit = 3000
+			key := tiers(algorithm, limit, limit)
+			var seen [limit]atomic.Int32
+			var all sync.WaitGroup
+			var appends uint64
+			for i, l := range replicas {
+				all.Go(func() {
+					for range 500 {
+						if admitted, results := take(t, l, key(fmt.Sprint(i))...); admitted {
+							seen[results[1].Remaining].Add(1)
+						}
+					}
+				})
+			}
+			all.Wait()
+			for remaining := range seen {
+				if n := seen[remaining].Load(); n != 1 {
+					t.Fatalf("%s: %d admitted requests were told that %d remain", algorithm, n, remaining)
+				}
+			}
+			for _, l := range replicas {
+				appends += l.Stats().Appends
+			}
+			if appends == 0 {
+				t.Errorf("%s: no commit went to the log", algorithm)
+			}
+		})
 	}
 }
 
@@ -92,18 +94,18 @@ func TestARefusalInOneItemChargesNoOther(t *testing.T) {
 	for _, algorithm := range algorithms {
 		t.Run(algorithm.String(), func(t *testing.T) {
 			onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, _ *clock) {
-				key, global := meter("key", algorithm, "1m"), alone(meter("global", algorithm, "1m"), "everyone", 50)
+				key, global := meter("key", algorithm, "1m"), single(meter("global", algorithm, "1m"), "everyone", 50)
 				global.Breadth = 1
 				var admitted [10]atomic.Int64
 				atOnce(500, func(i int) {
-					if ok, _ := take(t, next(), global, alone(key, fmt.Sprint(i%10), 100)); ok {
+					if ok, _ := take(t, next(), global, single(key, fmt.Sprint(i%10), 100)); ok {
 						admitted[i%10].Add(1)
 					}
 				})
 				var total int64
 				for i := range admitted {
 					total += admitted[i].Load()
-					if n := used(t, next(), alone(key, fmt.Sprint(i), 100)); n != admitted[i].Load() {
+					if n := used(t, next(), single(key, fmt.Sprint(i), 100)); n != admitted[i].Load() {
 						t.Errorf("key %d was admitted %d times and charged %d", i, admitted[i].Load(), n)
 					}
 				}
@@ -117,7 +119,7 @@ func TestARefusalInOneItemChargesNoOther(t *testing.T) {
 
 func TestARefusalTellsOfEveryItemsWait(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, _ *clock) {
-		both := []counters.Charge{alone(perMinute, "a", 1), alone(meter("hour", counters.FirstRequest, "1h"), "b", 1)}
+		both := []counters.Charge{single(perMinute, "a", 1), single(meter("hour", counters.FirstRequest, "1h"), "b", 1)}
 		wantAdmitted(t, 1, 1, next, both...)
 		if _, got := take(t, next(), both...); !got[0].Refused || got[0].Wait != time.Minute || !got[1].Refused || got[1].Wait != time.Hour {
 			t.Fatalf("got %+v, want waits of a minute and an hour", got)
@@ -191,45 +193,60 @@ func TestASpilledKeyKeepsItsCountWhenItsAccountEmpties(t *testing.T) {
 	})
 }
 
-func TestARequestThatEndedIsNotCharged(t *testing.T) {
-	c := newCluster(t)
-	store := &faultyStore{Store: c.store()}
-	l, charge := c.replicaOn(store, c.clock.now), alone(perMinute, "a", 10)
-	ctx, cancel := context.WithCancel(t.Context())
-	queued := make(chan error)
-	store.beforeSwap = sync.OnceFunc(func() {
+// The order is: one request's swap is held up; a second request queues behind it, and
+// is cancelled; the swap goes on.
+func TestARequestThatEndsInTheQueueIsNotCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, proceed := &cluster{t: t}, make(chan struct{})
+		l := c.replicaOn(memstore.NewServer(c.clock.now).Connect(func(command memstore.Command, _ string, deliver func()) error {
+			if command == memstore.Swap {
+				<-proceed
+			}
+			deliver()
+			return nil
+		}), c.clock.now)
+		charge := single(perMinute, "a", 10)
+		go take(t, l, charge)
+		synctest.Wait()
+
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
 		go func() {
 			_, err := l.Take(ctx, []counters.Charge{charge}, counters.CountLocally)
-			queued <- err
+			ended <- err
 		}()
-		time.Sleep(20 * ms) // to let it queue; it is not charged either way
+		synctest.Wait()
+		if len(ended) > 0 {
+			t.Error("the second request did not queue")
+		}
 		cancel()
+		close(proceed)
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v, want the context's error", err)
+		}
+		if n := used(t, l, charge); n != 1 {
+			t.Errorf("%d were charged, want 1", n)
+		}
 	})
-	wantAdmitted(t, 1, 1, inTurn(l), charge)
-	if err := <-queued; !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v, want the context's error", err)
-	}
-	if n := used(t, l, charge); n != 1 {
-		t.Errorf("%d were charged, want 1", n)
-	}
 }
 
 func TestRepeatedRefusalsWriteNothing(t *testing.T) {
-	c := newCluster(t)
-	l := c.replica()
-	wantAdmitted(t, 3, 500, inTurn(l), alone(perMinute, "a", 3))
-	if commits := l.Stats().Commits; commits != 3 {
-		t.Errorf("%d commits, want 3", commits)
-	}
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l := c.replica()
+		wantAdmitted(t, 3, 500, inTurn(l), single(perMinute, "a", 3))
+		if commits := l.Stats().Commits; commits != 3 {
+			t.Errorf("%d commits, want 3", commits)
+		}
+	})
 }
 
-func TestAFloodOfStrangersIsBoundedAndSparesKnownSubjects(t *testing.T) {
+func TestAFloodOfUnboundedSubjectsStaysInBudgetAndSparesTheOthers(t *testing.T) {
 	const memory = 1 << 20
 	l := counters.New(counters.Options{Memory: memory})
 	defer l.Close()
 	hourly := meter("key", counters.FirstRequest, "1h")
-	known := alone(hourly, "a", 1)
-	wantAdmitted(t, 1, 2, inTurn(l), known)
+	bounded := single(hourly, "a", 1)
+	wantAdmitted(t, 1, 2, inTurn(l), bounded)
 	for i := range 50_000 {
 		s := counters.Stranger("ip", fmt.Sprint(i))
 		take(t, l, counters.Charge{Meter: hourly, Subject: s, Owner: s, Limit: 5, Cost: 1})
@@ -237,12 +254,13 @@ func TestAFloodOfStrangersIsBoundedAndSparesKnownSubjects(t *testing.T) {
 	if stats := l.Stats(); stats.Bytes > memory*5/4 || stats.Evictions == 0 {
 		t.Errorf("after the flood: %+v", stats)
 	}
-	wantAdmitted(t, 0, 1, inTurn(l), known)
+	wantAdmitted(t, 0, 1, inTurn(l), bounded)
 }
 
 func TestAWindowOverThirtyDaysIsKept(t *testing.T) {
-	c := clusterOn(t, tool.MemcachedFor(t))
-	charge := alone(meter("key", counters.FirstRequest, "31d"), "a", 1)
-	wantAdmitted(t, 1, 1, inTurn(c.replicaOn(c.store(), time.Now)), charge)
-	wantAdmitted(t, 0, 1, inTurn(c.replicaOn(c.store(), time.Now)), charge)
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		charge := single(meter("key", counters.FirstRequest, "31d"), "a", 1)
+		wantAdmitted(t, 1, 1, inTurn(c.replicaOn(c.store(), time.Now)), charge)
+		wantAdmitted(t, 0, 1, inTurn(c.replicaOn(c.store(), time.Now)), charge)
+	})
 }

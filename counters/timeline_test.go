@@ -91,7 +91,7 @@ func TestTimelines(t *testing.T) {
 			onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, clock *clock) {
 				for i, r := range timeline.requests {
 					clock.set(r.at)
-					c := alone(meter("key", timeline.algorithm, "1m"), "a", r.limit)
+					c := single(meter("key", timeline.algorithm, "1m"), "a", r.limit)
 					c.Cost, c.Burst = r.cost, timeline.burst
 					admitted, got := take(t, next(), c)
 					if admitted != r.admitted || got[0].Remaining != r.remaining || got[0].Wait != r.wait {
@@ -130,7 +130,7 @@ func TestCalendarWindowsEndOnTheLocalClock(t *testing.T) {
 		}
 		now, _ := time.Parse(time.RFC3339, c.now)
 		l := (&cluster{t: t}).replicaOn(nil, func() time.Time { return now })
-		_, got := take(t, l, alone(zonedMeter("day", counters.Calendar, c.window, zone), "a", 5))
+		_, got := take(t, l, single(zonedMeter("day", counters.Calendar, c.window, zone), "a", 5))
 		if end := time.UnixMilli(got[0].Until).In(zone).Format(time.RFC3339); end != c.end {
 			t.Errorf("%s in %s at %s ends at %s, want %s", c.window, c.zone, c.now, end, c.end)
 		}

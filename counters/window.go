@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
-// Times inside this package are Unix milliseconds, and spans are milliseconds.
+// Spans of time, in milliseconds.
 const (
 	second = 1000
 	minute = 60 * second
@@ -16,8 +18,6 @@ const (
 	day    = 24 * hour
 	week   = 7 * day
 	month  = 30 * day // only where one length must stand for every month
-
-	maxWindow = 366 * day
 )
 
 // A Window is the span of time that a limit covers, from a second to a year.
@@ -54,7 +54,7 @@ func ParseWindow(text string) (Window, error) {
 			}
 		}
 	}
-	if w.length < second || w.length > maxWindow {
+	if w.length < state.MinWindow || w.length > state.MaxWindow {
 		return Window{}, fmt.Errorf("window %q is not between 1s and 366d", text)
 	}
 	return w, nil

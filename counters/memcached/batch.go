@@ -19,22 +19,22 @@ const (
 	endOfValues = "END\r\n"
 )
 
-// A batch is the lanes whose commands go out together: every write, then one
+// A batch is the commands that go out together: every write, then one
 // gets for all of the reads. memcached makes a system call to answer each gets,
 // so that more than halves its work.
 type batch struct {
-	lanes  []*lane
+	conns  []*virtualConn
 	sentAt time.Time
 }
 
 func (b *batch) appendCommands(out []byte) []byte {
-	for _, l := range b.lanes {
-		out = append(out, l.command...)
+	for _, vc := range b.conns {
+		out = append(out, vc.command...)
 	}
 	verb := "gets "
-	for _, l := range b.lanes {
-		if l.key != "" {
-			out, verb = append(append(out, verb...), l.key...), " "
+	for _, vc := range b.conns {
+		if vc.key != "" {
+			out, verb = append(append(out, verb...), vc.key...), " "
 		}
 	}
 	if verb == " " {
@@ -43,13 +43,13 @@ func (b *batch) appendCommands(out []byte) []byte {
 	return out
 }
 
-// readReplies gives each lane the replies that it would have had alone. It finds
+// readReplies gives each virtualConn the replies that it would have had alone. It finds
 // only where they end and whose they are, and leaves their meaning to gomemcache.
 func (b *batch) readReplies(r *bufio.Reader) error {
 	reads := false
-	for _, l := range b.lanes {
-		l.stored, l.value, reads = "", l.value[:0], reads || l.key != ""
-		if len(l.command) == 0 {
+	for _, vc := range b.conns {
+		vc.stored, vc.value, reads = "", vc.value[:0], reads || vc.key != ""
+		if len(vc.command) == 0 {
 			continue
 		}
 		line, err := r.ReadSlice('\n')
@@ -60,7 +60,7 @@ func (b *batch) readReplies(r *bufio.Reader) error {
 		if known < 0 {
 			return unexpected(line)
 		}
-		l.stored = writeReplies[known]
+		vc.stored = writeReplies[known]
 	}
 	if !reads {
 		return nil
@@ -69,8 +69,8 @@ func (b *batch) readReplies(r *bufio.Reader) error {
 }
 
 func (b *batch) finish(err error) {
-	for _, l := range b.lanes {
-		l.done <- err
+	for _, vc := range b.conns {
+		vc.done <- err
 	}
 }
 
@@ -86,23 +86,23 @@ func (b *batch) readValues(r *bufio.Reader) error {
 		if !ok {
 			return unexpected(line)
 		}
-		if next, ok = b.readerOf(key, next); !ok {
-			return errOutOfStep
+		if next, ok = b.waitingFor(key, next); !ok {
+			return errUnmatchedReply
 		}
-		l := b.lanes[next]
-		l.value = slices.Grow(append(l.value, line...), size+2)[:len(line)+size+2]
-		if _, err := io.ReadFull(r, l.value[len(line):]); err != nil {
+		vc := b.conns[next]
+		vc.value = slices.Grow(append(vc.value, line...), size+2)[:len(line)+size+2]
+		if _, err := io.ReadFull(r, vc.value[len(line):]); err != nil {
 			return err
 		}
 	}
 }
 
-// readerOf finds a lane that still wants key. memcached answers in order, so it
+// waitingFor finds a virtualConn that still wants key. memcached answers in order, so it
 // is at from or soon after; a proxy need not, so the search wraps around.
-func (b *batch) readerOf(key []byte, from int) (int, bool) {
-	for i := range b.lanes {
-		at := (from + i) % len(b.lanes)
-		if l := b.lanes[at]; l.key == string(key) && len(l.value) == 0 {
+func (b *batch) waitingFor(key []byte, from int) (int, bool) {
+	for i := range b.conns {
+		at := (from + i) % len(b.conns)
+		if vc := b.conns[at]; vc.key == string(key) && len(vc.value) == 0 {
 			return at, len(key) > 0
 		}
 	}

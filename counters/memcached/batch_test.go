@@ -10,7 +10,7 @@ import (
 )
 
 func sampleBatch() *batch {
-	return &batch{lanes: []*lane{
+	return &batch{conns: []*virtualConn{
 		{command: []byte("add a 0 0 1\r\nx\r\n"), key: "a"}, {key: "b"}, {command: []byte("add c 0 0 0\r\n\r\n")}, {key: "d"},
 	}}
 }
@@ -26,21 +26,21 @@ const (
 	valueD = "VALUE d 0 0 8\r\n\r\n"
 )
 
-func TestValuesReachTheirLanesInAnyOrder(t *testing.T) {
+func TestValuesReachTheirConnsInAnyOrder(t *testing.T) {
 	for _, values := range []string{valueA + valueD, valueD + valueA} {
 		b := sampleBatch()
 		if err := b.readReplies(bufio.NewReader(strings.NewReader("STORED\r\nEXISTS\r\n" + values + endOfValues))); err != nil {
 			t.Fatal(err)
 		}
 		for i, want := range []string{"STORED\r\n" + valueA, "", "EXISTS\r\n", valueD} {
-			if got := b.lanes[i].stored + string(b.lanes[i].value); got != want {
-				t.Errorf("lane %d got %q, want %q", i, got, want)
+			if got := b.conns[i].stored + string(b.conns[i].value); got != want {
+				t.Errorf("virtualConn %d got %q, want %q", i, got, want)
 			}
 		}
 	}
 }
 
-// However the bytes arrive, each goes to one lane or is left unread, and no lane
+// However the bytes arrive, each goes to one virtualConn or is left unread, and no virtualConn
 // gets another's value.
 func FuzzReplyFraming(f *testing.F) {
 	for _, seed := range []string{
@@ -60,10 +60,10 @@ func FuzzReplyFraming(f *testing.F) {
 		}
 		rest, _ := io.ReadAll(r)
 		accounted := len(rest) + len(endOfValues)
-		for i, l := range whole.lanes {
-			accounted += len(l.stored) + len(l.value)
-			if len(l.value) > 0 && (l.key == "" || !bytes.HasPrefix(l.value, []byte("VALUE "+l.key+" "))) || !bytes.Equal(l.value, slowly.lanes[i].value) {
-				t.Fatalf("lane %d got %q, or %q a byte at a time", i, l.value, slowly.lanes[i].value)
+		for i, vc := range whole.conns {
+			accounted += len(vc.stored) + len(vc.value)
+			if len(vc.value) > 0 && (vc.key == "" || !bytes.HasPrefix(vc.value, []byte("VALUE "+vc.key+" "))) || !bytes.Equal(vc.value, slowly.conns[i].value) {
+				t.Fatalf("virtualConn %d got %q, or %q a byte at a time", i, vc.value, slowly.conns[i].value)
 			}
 		}
 		if accounted != len(stream) {

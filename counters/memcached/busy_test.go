@@ -17,10 +17,10 @@ import (
 // The node finds each key in 40 µs, so the last of the burst waits 200 ms
 // through no fault of the node's.
 func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
-	// No pooled lane may enter or leave the bubble. Two collections empty a sync.Pool.
-	dropLanes := func() { runtime.GC(); runtime.GC() }
-	dropLanes()
-	defer dropLanes()
+	// No pooled virtualConn may enter or leave the bubble. Two collections empty a sync.Pool.
+	emptyPool := func() { runtime.GC(); runtime.GC() }
+	emptyPool()
+	defer emptyPool()
 	synctest.Test(t, func(t *testing.T) {
 		const burst = 5000
 		ours, theirs := net.Pipe()
@@ -31,20 +31,21 @@ func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
 				commands <- strings.Count(lines.Text(), " ")
 			}
 		}()
-		go func() {
+		var node sync.WaitGroup
+		node.Go(func() {
 			for keys := range commands {
 				time.Sleep(time.Duration(keys) * 40 * time.Microsecond)
 				_, _ = theirs.Write([]byte("END\r\n"))
 			}
-		}()
-		p := newPipe(ours, 1, DefaultTimeout)
+		})
+		p := newPipeline(ours, 1, DefaultTimeout)
 		p.start(t.Context())
 
 		var callers sync.WaitGroup
 		var failed atomic.Int64
 		for range burst {
 			callers.Go(func() {
-				if _, err := p.get("item"); err != nil {
+				if _, _, err := p.do(nil, nil, "item"); err != nil {
 					failed.Add(1)
 				}
 			})
@@ -54,12 +55,12 @@ func TestABacklogOfOurOwnIsNotAnOutage(t *testing.T) {
 		if err := p.wait(); failed.Load() > 0 {
 			t.Errorf("%d commands failed: %v", failed.Load(), err)
 		}
-		time.Sleep(time.Second) // for the node to end
+		node.Wait()
 	})
 }
 
 // Each spinner holds the one processor for 10 ms, so every wake-up comes late.
-func TestABusyProcessStillConnects(t *testing.T) {
+func TestRealNode_ABusyProcessStillConnects(t *testing.T) {
 	server := tool.MemcachedFor(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	var stop atomic.Bool

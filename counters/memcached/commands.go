@@ -34,57 +34,66 @@ func expiration(life time.Duration, now func() time.Time) int32 {
 	return 0
 }
 
-// The commands below may be called on a nil pipe, which is a node that is down.
-
-func (p *pipe) get(key string) (counters.Stored, error) {
-	if p == nil {
-		return counters.Stored{}, errDown
-	}
-	l := p.borrowLane(key)
-	stored, err := l.get()
-	return stored, l.giveBack(err)
+// Get implements counters.Store.
+func (p *Pool) Get(name string) (counters.Stored, error) {
+	_, stored, err := p.nodeFor(name).pipeline.Load().do(nil, nil, p.key(name))
+	return stored, err
 }
 
-func (p *pipe) swap(key string, w counters.Write) (bool, counters.Stored, error) {
-	item := &memcache.Item{Key: key, Value: w.Value, CasID: w.Replaces.Token, Expiration: expiration(w.Life, time.Now)}
+// Swap implements counters.Store.
+func (p *Pool) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
+	item := &memcache.Item{Key: p.key(name), Value: w.Value, CasID: w.Replaces.Token, Expiration: expiration(w.Life, time.Now)}
+	current, keyToRead := p.nodeFor(name).pipeline.Load(), ""
+	if w.ReadBack {
+		keyToRead = item.Key
+	}
 	switch {
-	case p == nil || item.CasID == 0:
-		return p.write((*memcache.Client).Add, item, w.ReadBack)
-	case w.Replaces.Session == p.session:
-		return p.write((*memcache.Client).CompareAndSwap, item, w.ReadBack)
+	case current == nil || item.CasID == 0:
+		return current.do((*memcache.Client).Add, item, keyToRead)
+	case w.Replaces.Session == current.session:
+		return current.do((*memcache.Client).CompareAndSwap, item, keyToRead)
 	}
-	// Tokens start again with the server, so this one could match another value.
-	stored, err := p.get(key)
-	return false, stored, err
+	// A restarted server hands out the same tokens again, so this one could match another value.
+	return current.do(nil, nil, item.Key)
 }
 
-func (p *pipe) append(key string, suffix []byte) (bool, counters.Stored, error) {
-	return p.write((*memcache.Client).Append, &memcache.Item{Key: key, Value: suffix}, true)
+// Append implements counters.Store.
+func (p *Pool) Append(name string, suffix []byte) (bool, counters.Stored, error) {
+	item := &memcache.Item{Key: p.key(name), Value: suffix}
+	return p.nodeFor(name).pipeline.Load().do((*memcache.Client).Append, item, item.Key)
 }
 
-func (p *pipe) write(command func(*memcache.Client, *memcache.Item) error, item *memcache.Item, readBack bool) (stored bool, after counters.Stored, err error) {
+// do writes item and then reads a key, in one round trip. Either may be left out. A nil
+// pipeline is a node that is down.
+func (p *pipeline) do(write func(*memcache.Client, *memcache.Item) error, item *memcache.Item, keyToRead string) (written bool, read counters.Stored, err error) {
 	if p == nil {
-		return false, after, errDown
+		return false, read, errDown
 	}
-	l := p.borrowLane("")
-	if readBack {
-		l.key = item.Key
+	vc := virtualConns.Get().(*virtualConn)
+	vc.pipeline, vc.command, vc.key, vc.reading, vc.sent = p, vc.command[:0], keyToRead, false, false
+	if write != nil {
+		err = write(vc.client, item)
+		written = err == nil
 	}
-	err = command(l.client, item)
-	stored = err == nil
 	if errors.Is(err, memcache.ErrCASConflict) || errors.Is(err, memcache.ErrNotStored) || errors.Is(err, memcache.ErrCacheMiss) {
 		err = nil
 	}
-	if err == nil && readBack {
-		after, err = l.get()
+	if err == nil && keyToRead != "" {
+		read, err = vc.get()
 	}
-	return stored, after, l.giveBack(err)
+	if err != nil {
+		p.fail(err) // later replies can no longer be trusted to match their commands
+		return written, read, err
+	}
+	vc.pipeline = nil
+	virtualConns.Put(vc)
+	return written, read, nil
 }
 
-func (l *lane) get() (counters.Stored, error) {
-	l.reading = true
-	stored := counters.Stored{Version: counters.Version{Session: l.pipe.session}}
-	item, err := l.client.Get(l.key)
+func (vc *virtualConn) get() (counters.Stored, error) {
+	vc.reading = true
+	stored := counters.Stored{Version: counters.Version{Session: vc.pipeline.session}}
+	item, err := vc.client.Get(vc.key)
 	switch {
 	case errors.Is(err, memcache.ErrCacheMiss):
 		return stored, nil

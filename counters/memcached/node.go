@@ -36,8 +36,8 @@ type node struct {
 	name, network, address string
 	hash                   uint64
 
-	pipe  atomic.Pointer[pipe] // nil while the node is down
-	state atomic.Pointer[NodeState]
+	pipeline atomic.Pointer[pipeline] // nil while the node is down
+	state    atomic.Pointer[NodeState]
 }
 
 func newNode(p *Pool, name string) (*node, error) {
@@ -61,7 +61,7 @@ func (n *node) keepConnected(ctx context.Context, tried func()) {
 		nextDial := time.After(redialInterval)
 		p, err := n.connect(ctx)
 		if err == nil {
-			n.pipe.Store(p)
+			n.pipeline.Store(p)
 			n.report(nil)
 			tried()
 			select {
@@ -69,7 +69,7 @@ func (n *node) keepConnected(ctx context.Context, tried func()) {
 			default:
 			}
 			err = p.wait()
-			n.pipe.Store(nil)
+			n.pipeline.Store(nil)
 		}
 		if ctx.Err() == nil {
 			n.report(err)
@@ -103,8 +103,8 @@ func (n *node) report(problem error) {
 }
 
 // connect resolves the node's name anew, and returns a connection that has
-// proved fit to count on.
-func (n *node) connect(ctx context.Context) (*pipe, error) {
+// passed the handshake.
+func (n *node) connect(ctx context.Context) (*pipeline, error) {
 	o := &n.pool.options
 	dialing, cancel := context.WithTimeout(ctx, max(dialTimeout, o.Timeout))
 	defer cancel()
@@ -112,7 +112,7 @@ func (n *node) connect(ctx context.Context) (*pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := newPipe(raw, n.pool.sessions.Add(1), o.Timeout)
+	p := newPipeline(raw, n.pool.sessions.Add(1), o.Timeout)
 	if o.TLS != nil {
 		config := o.TLS.Clone()
 		if config.ServerName == "" {
@@ -125,7 +125,7 @@ func (n *node) connect(ctx context.Context) (*pipe, error) {
 		p.conn = secure
 	}
 	p.start(ctx)
-	if err := n.greet(p); err != nil {
+	if err := n.handshake(p); err != nil {
 		p.fail(err)
 		_ = p.wait()
 		return nil, err
@@ -133,21 +133,21 @@ func (n *node) connect(ctx context.Context) (*pipe, error) {
 	return p, nil
 }
 
-// greet signs in, and checks that the node gives CAS tokens, and promptly.
-func (n *node) greet(p *pipe) error {
+// handshake signs in, and checks that the node gives CAS tokens, and promptly.
+func (n *node) handshake(p *pipeline) error {
 	o := &n.pool.options
 	key := n.pool.key("probe")
 	if o.User != "" {
 		login := &memcache.Item{Key: key, Value: []byte(o.User + " " + o.Password)}
-		if _, _, err := p.write((*memcache.Client).Set, login, false); err != nil {
+		if _, _, err := p.do((*memcache.Client).Set, login, ""); err != nil {
 			return fmt.Errorf("signing in as %q: %w", o.User, err)
 		}
 	}
-	// A few rounds, so that a node which is still slow does not get requests back.
-	// The watchdog judges them: a timer would also count this process's own delays.
+	// Probe until a reply comes in good time, so that a node which is still slow stays down.
+	// The watchdog says what is late: a timer would also count this process's own delays.
 	for began := time.Now(); ; {
 		sent, late := time.Now(), p.watchdog.foundLate.Load()
-		if _, _, err := p.write((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, true); err != nil {
+		if _, _, err := p.do((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, key); err != nil {
 			return err
 		}
 		if p.watchdog.foundLate.Load() == late {

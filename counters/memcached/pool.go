@@ -20,8 +20,6 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-
-	"github.com/cupo-ratelimit/cupo/counters"
 )
 
 // Defaults for Options.
@@ -54,7 +52,7 @@ type Pool struct {
 	reconnected chan struct{}
 
 	stop    context.CancelFunc
-	keepers sync.WaitGroup
+	dialers sync.WaitGroup
 }
 
 var prefixSyntax = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
@@ -88,7 +86,7 @@ func Open(o Options) (*Pool, error) {
 	var tried sync.WaitGroup
 	for _, n := range p.nodes {
 		tried.Add(1)
-		p.keepers.Go(func() { n.keepConnected(ctx, sync.OnceFunc(tried.Done)) })
+		p.dialers.Go(func() { n.keepConnected(ctx, sync.OnceFunc(tried.Done)) })
 	}
 	tried.Wait()
 	return p, nil
@@ -97,7 +95,7 @@ func Open(o Options) (*Pool, error) {
 // Close ends the connections. Commands in flight fail.
 func (p *Pool) Close() {
 	p.stop()
-	p.keepers.Wait()
+	p.dialers.Wait()
 }
 
 // Nodes gives each node's state, in the order of Options.Nodes.
@@ -131,24 +129,9 @@ func (p *Pool) nodeFor(name string) *node {
 
 func (p *Pool) key(name string) string { return p.options.Prefix + ":" + name }
 
-// Get implements counters.Store.
-func (p *Pool) Get(name string) (counters.Stored, error) {
-	return p.nodeFor(name).pipe.Load().get(p.key(name))
-}
-
-// Swap implements counters.Store.
-func (p *Pool) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
-	return p.nodeFor(name).pipe.Load().swap(p.key(name), w)
-}
-
-// Append implements counters.Store.
-func (p *Pool) Append(name string, suffix []byte) (bool, counters.Stored, error) {
-	return p.nodeFor(name).pipe.Load().append(p.key(name), suffix)
-}
-
 // Session implements counters.Store.
 func (p *Pool) Session(name string) uint64 {
-	if current := p.nodeFor(name).pipe.Load(); current != nil {
+	if current := p.nodeFor(name).pipeline.Load(); current != nil {
 		return current.session
 	}
 	return 0

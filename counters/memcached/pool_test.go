@@ -2,9 +2,11 @@ package memcached
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +15,18 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/envoy/tool"
 )
+
+// Tests that start a memcached are named TestRealNode_..., and -short does not select them.
+// The suite that every counters.Store must pass is in package counters.
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if skip := flag.Lookup("test.skip").Value; testing.Short() {
+		if err := skip.Set(strings.TrimSuffix("^TestRealNode_|"+skip.String(), "|")); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
 
 // open connects with a timeout that a crowded test machine cannot reach, unless one is given.
 func open(t *testing.T, o Options) *Pool {
@@ -47,21 +61,7 @@ func wantSwap(t *testing.T, p *Pool, want bool, value string, replaces counters.
 	return after
 }
 
-func TestASwapNeedsTheCurrentVersion(t *testing.T) {
-	p := open(t, Options{Nodes: []string{tool.MemcachedFor(t).Addr}})
-	if appended, _, err := p.Append("item", []byte("x")); appended || err != nil {
-		t.Fatalf("appended %t to nothing, %v", appended, err)
-	}
-	first := wantSwap(t, p, true, "one", counters.Version{})
-	wantSwap(t, p, false, "again", counters.Version{})
-	wantSwap(t, p, true, "two\r\nEND\r\n", first.Version)
-	wantSwap(t, p, false, "stale", first.Version)
-	if appended, after, err := p.Append("item", []byte("+")); !appended || string(after.Value) != "two\r\nEND\r\n+" || err != nil {
-		t.Fatalf("appended %t, read back %q, %v", appended, after.Value, err)
-	}
-}
-
-func TestEachOfManyCallersGetsItsOwnReply(t *testing.T) {
+func TestRealNode_EachOfManyCallersGetsItsOwnReply(t *testing.T) {
 	p := open(t, Options{Nodes: []string{tool.MemcachedFor(t).Addr, tool.MemcachedFor(t).Addr}})
 	var all sync.WaitGroup
 	for caller := range 100 {
@@ -84,22 +84,7 @@ func TestEachOfManyCallersGetsItsOwnReply(t *testing.T) {
 	all.Wait()
 }
 
-func TestATokenFromBeforeARestartMatchesNothing(t *testing.T) {
-	server := tool.MemcachedFor(t)
-	p := open(t, Options{Nodes: []string{server.Addr}})
-	old := wantSwap(t, p, true, "old", counters.Version{})
-	if err := server.Restart(); err != nil {
-		t.Fatal(err)
-	}
-	waitFor(t, p, true)
-	for p.Session("item") == old.Version.Session || p.Session("item") == 0 {
-		time.Sleep(time.Millisecond)
-	}
-	old.Version.Token = wantSwap(t, p, true, "new", counters.Version{}).Version.Token
-	wantSwap(t, p, false, "stale", old.Version)
-}
-
-func TestAFrozenNodeFailsItsCallersThenIsSkippedUntilItThaws(t *testing.T) {
+func TestRealNode_AFrozenNodeFailsItsCallersThenIsSkippedUntilItThaws(t *testing.T) {
 	server := tool.MemcachedFor(t)
 	p := open(t, Options{Nodes: []string{server.Addr}, Timeout: DefaultTimeout})
 	waitFor(t, p, true)
@@ -121,7 +106,7 @@ func TestAFrozenNodeFailsItsCallersThenIsSkippedUntilItThaws(t *testing.T) {
 	waitFor(t, p, true)
 }
 
-func TestAPoolOpensWithItsNodeDown(t *testing.T) {
+func TestRealNode_APoolOpensWithItsNodeDown(t *testing.T) {
 	server := tool.MemcachedFor(t)
 	server.Kill()
 	p := open(t, Options{Nodes: []string{server.Addr}})
@@ -133,14 +118,14 @@ func TestAPoolOpensWithItsNodeDown(t *testing.T) {
 	wantSwap(t, p, true, "one", counters.Version{})
 }
 
-func TestANodeWithoutCASIsDownAndSaysWhy(t *testing.T) {
+func TestRealNode_ANodeWithoutCASIsDownAndSaysWhy(t *testing.T) {
 	state := open(t, Options{Nodes: []string{tool.MemcachedFor(t, "-C").Addr}}).Nodes()[0]
 	if state.Up || !strings.Contains(state.Error, "without -C") {
 		t.Errorf("the node is %+v", state)
 	}
 }
 
-func TestPrefixesShareNothing(t *testing.T) {
+func TestRealNode_PrefixesShareNothing(t *testing.T) {
 	nodes := []string{tool.MemcachedFor(t).Addr}
 	wantSwap(t, open(t, Options{Nodes: nodes}), true, "one", counters.Version{})
 	wantSwap(t, open(t, Options{Nodes: nodes, Prefix: "staging"}), true, "two", counters.Version{})

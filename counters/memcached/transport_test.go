@@ -31,14 +31,14 @@ func wantDown(t *testing.T, o Options, why string) {
 	}
 }
 
-func TestASCIIAuthentication(t *testing.T) {
+func TestRealNode_ASCIIAuthentication(t *testing.T) {
 	nodes := []string{tool.MemcachedFor(t, "-Y", writeFile(t, "users", []byte("cupo:s3cret\n"))).Addr}
 	wantSwap(t, open(t, Options{Nodes: nodes, User: "cupo", Password: "s3cret"}), true, "one", counters.Version{})
 	wantDown(t, Options{Nodes: nodes, User: "cupo", Password: "wrong"}, "authentication failure")
 	wantDown(t, Options{Nodes: nodes}, "CLIENT_ERROR")
 }
 
-func TestTLS(t *testing.T) {
+func TestRealNode_TLS(t *testing.T) {
 	// httptest has a certificate for 127.0.0.1.
 	source := httptest.NewTLSServer(nil)
 	source.Close()
@@ -56,7 +56,7 @@ func TestTLS(t *testing.T) {
 	wantSwap(t, open(t, Options{Nodes: nodes, TLS: &tls.Config{RootCAs: roots}}), true, "one", counters.Version{})
 }
 
-func TestIPv6AndHostNames(t *testing.T) {
+func TestRealNode_IPv6AndHostNames(t *testing.T) {
 	_, port, _ := net.SplitHostPort(tool.MemcachedFor(t, "-l", "::1").Addr)
 	stored := wantSwap(t, open(t, Options{Nodes: []string{"[::1]:" + port}}), true, "one", counters.Version{})
 	if after, err := open(t, Options{Nodes: []string{"localhost:" + port}}).Get("item"); err != nil || after.Version.Token != stored.Version.Token {
@@ -64,7 +64,7 @@ func TestIPv6AndHostNames(t *testing.T) {
 	}
 }
 
-func TestUnixSockets(t *testing.T) {
+func TestRealNode_UnixSockets(t *testing.T) {
 	server := tool.MemcachedFor(t)
 	server.Kill()
 	dir, err := os.MkdirTemp("", "") //nolint:usetesting // a socket's path must be short

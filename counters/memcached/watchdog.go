@@ -47,7 +47,7 @@ func (w *watchdog) Read(b []byte) (int, error) {
 	for {
 		// Whatever was read before has been delivered, so the queue is up to date.
 		sent, due := w.oldestSent()
-		if due && w.isLate(sent) && w.tooLateForTooLong(sent) {
+		if due && w.isLate(sent) && w.recordLate(sent) {
 			return 0, fmt.Errorf("its replies have been late or missing for %s", w.timeout)
 		}
 		began := time.Now()
@@ -66,7 +66,8 @@ func (w *watchdog) isLate(sent time.Time) bool {
 	return w.emptiedAt.Sub(sent) > w.timeout/lateFraction
 }
 
-func (w *watchdog) tooLateForTooLong(sent time.Time) bool {
+// recordLate counts a check that found a reply late, and says whether to give up on the node.
+func (w *watchdog) recordLate(sent time.Time) bool {
 	if w.lateChecks == 0 || sent.Sub(w.lastLate) > w.timeout/lateFraction {
 		w.lateSince, w.lateChecks = sent, 0
 	}
@@ -78,7 +79,7 @@ func (w *watchdog) tooLateForTooLong(sent time.Time) bool {
 	return w.lateChecks >= minLateChecks && w.emptiedAt.Sub(w.lateSince) >= w.timeout
 }
 
-// answered clears the node's record if a reply came in good time.
+// answered resets the run of late checks if a reply came in good time.
 func (w *watchdog) answered(sent time.Time) {
 	if !w.isLate(sent) {
 		w.lateChecks = 0

@@ -1,4 +1,4 @@
-package counters
+package state
 
 import (
 	"encoding/binary"
@@ -20,9 +20,9 @@ const (
 )
 
 var (
+	// ErrNewer is the error for a value in a later version of the format.
+	ErrNewer   = errors.New("it was written by a newer cupo")
 	errCorrupt = errors.New("it is damaged, or was not written by cupo")
-	errNewer   = errors.New("it was written by a newer cupo")
-
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
@@ -37,73 +37,71 @@ func endFrame(frame []byte) []byte {
 }
 
 // cutFrame splits the first frame's payload from the frames after it.
-func cutFrame(value []byte) (payload fields, rest []byte, err error) {
+func cutFrame(value []byte) (payload reader, rest []byte, err error) {
 	if len(value) < frameHead+frameTail || value[0] != frameMagic {
-		return fields{}, nil, errCorrupt
+		return reader{}, nil, errCorrupt
 	}
 	end := frameHead + int64(binary.LittleEndian.Uint32(value[2:]))
 	if end+frameTail > int64(len(value)) || crc32.Checksum(value[:end], castagnoli) != binary.LittleEndian.Uint32(value[end:]) {
-		return fields{}, nil, errCorrupt
+		return reader{}, nil, errCorrupt
 	}
 	if value[1] > formatVersion {
-		return fields{}, nil, errNewer
+		return reader{}, nil, ErrNewer
 	}
-	return fields{rest: value[frameHead:end]}, value[end+frameTail:], nil
+	return reader{rest: value[frameHead:end]}, value[end+frameTail:], nil
 }
 
 // maxField bounds every stored time and amount, so that sums cannot overflow.
 const maxField = 1 << 50
 
-// fields reads a payload. Once a field is missing or out of range it is bad,
-// and gives the least allowed values, so that callers need check only at the end.
-type fields struct {
+// A reader reads a payload's fields. Once one is missing or out of range, the reader is
+// bad and gives the least allowed values, so that callers need check only at the end.
+type reader struct {
 	rest []byte
 	bad  bool
 }
 
-func (f *fields) fail() { f.rest, f.bad = nil, true }
+func (r *reader) fail() { r.rest, r.bad = nil, true }
 
-func (f *fields) more() bool { return len(f.rest) > 0 }
+func (r *reader) more() bool { return len(r.rest) > 0 }
 
-func (f *fields) number(least, most int64) int64 {
-	n, size := binary.Uvarint(f.rest)
+func (r *reader) number(least, most int64) int64 {
+	n, size := binary.Uvarint(r.rest)
 	if size <= 0 || n < uint64(least) || n > uint64(most) {
-		f.fail()
+		r.fail()
 		return least
 	}
-	f.rest = f.rest[size:]
+	r.rest = r.rest[size:]
 	return int64(n)
 }
 
 // time reads what appendTime wrote.
-func (f *fields) time(base int64) int64 {
-	offset, size := binary.Varint(f.rest)
+func (r *reader) time(base int64) int64 {
+	offset, size := binary.Varint(r.rest)
 	if size <= 0 || offset < -maxField || offset > maxField {
-		f.fail()
+		r.fail()
 		return base
 	}
-	f.rest = f.rest[size:]
+	r.rest = r.rest[size:]
 	return base + offset
 }
 
-func (f *fields) bytes(size int) []byte {
-	if size > len(f.rest) {
-		f.fail()
+func (r *reader) bytes(size int) []byte {
+	if size > len(r.rest) {
+		r.fail()
 		return make([]byte, size)
 	}
-	field := f.rest[:size:size]
-	f.rest = f.rest[size:]
+	field := r.rest[:size:size]
+	r.rest = r.rest[size:]
 	return field
 }
 
 // count reads the length of a list or string, which cannot exceed what is left.
-func (f *fields) count() int { return int(f.number(0, int64(len(f.rest)))) }
+func (r *reader) count() int { return int(r.number(0, int64(len(r.rest)))) }
 
-func (f *fields) id() uint64 { return binary.LittleEndian.Uint64(f.bytes(8)) }
+func (r *reader) id() uint64 { return binary.LittleEndian.Uint64(r.bytes(8)) }
 
-func (f *fields) algorithm() Algorithm {
-	return Algorithm(f.number(int64(FirstRequest), int64(Bucket)))
-}
+func (r *reader) algorithm() Algorithm { return Algorithm(r.number(1, int64(Bucket))) }
 
 func appendNumber[N ~int64 | ~int | ~uint8](b []byte, n N) []byte {
 	return binary.AppendUvarint(b, uint64(n))
@@ -113,3 +111,10 @@ func appendNumber[N ~int64 | ~int | ~uint8](b []byte, n N) []byte {
 func appendTime(b []byte, t, base int64) []byte { return binary.AppendVarint(b, t-base) }
 
 func appendID(b []byte, id uint64) []byte { return binary.LittleEndian.AppendUint64(b, id) }
+
+func bit(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
