@@ -16,7 +16,9 @@
 //
 // A write is sent once. Ops are sent again only after a reply shows that they did not
 // count: the swap lost, or the log entry met no item of its generation. After an error
-// they are decided on the cached copy, which becomes dirty.
+// they are decided on the cached copy, which becomes dirty. One known fault breaks this
+// rule. If, between an append and its read-back, another replica writes the entry's charges
+// into a new generation that lacks its results, the entry is sent again and counts twice.
 //
 // Counts are never added. A cached copy that is dirty, or of another generation, is merged
 // with the stored item by taking the higher count. So a charge that both hold counts once,
