@@ -181,14 +181,16 @@ func (it *Item) CopyFrom(from *Item, now int64) {
 	for i := range from.counters {
 		if c, to := &from.counters[i], &counters[open]; c.expires > now {
 			hits := to.hits[:0]
+			hits = append(hits, c.hits...)
 			*to = *c
-			to.hits = append(hits, c.hits...)
+			to.hits = hits
 			open++
 		}
 	}
 	results := it.results[:0]
+	results = append(results, from.results...)
 	*it = *from
-	it.counters, it.results = counters[:open], append(results, from.results...)
+	it.counters, it.results = counters[:open], results
 }
 
 // Clear empties the item, and keeps its memory for reuse.
