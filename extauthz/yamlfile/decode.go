@@ -22,6 +22,10 @@ func (a *At[T]) located() (reflect.Value, *Position) {
 	return reflect.ValueOf(&a.Value).Elem(), &a.Position
 }
 
+// Blanks, embedded in a struct, is filled with the names of the fields that were
+// written with nothing after them, not even null. They decode as if left out.
+type Blanks []At[string]
+
 // locator is implemented by At. A type that embeds one decodes as it does.
 type locator interface {
 	located() (reflect.Value, *Position)
@@ -119,6 +123,9 @@ func (n Node) decodeStruct(into reflect.Value) Faults {
 			faults = append(faults, value.unknown(form.names))
 		case value.Kind() != Null:
 			faults = append(faults, value.decode(into.FieldByIndex(form.fields[i].Index), form.fields[i].enum)...)
+		case form.blanks != nil && isOmitted(value.raw):
+			blanks := into.FieldByIndex(form.blanks).Addr().Interface().(*Blanks)
+			*blanks = append(*blanks, At[string]{value.name, value.Position()})
 		}
 	}
 	for i, name := range form.names {
@@ -130,8 +137,14 @@ func (n Node) decodeStruct(into reflect.Value) Faults {
 }
 
 func (n Node) unknown(known []string) Fault {
-	if name, _, joined := strings.Cut(n.name, ":"); joined {
+	name, _, joined := strings.Cut(n.name, ":")
+	_, isSlip := Nearest(name, known)
+	switch {
+	case joined && isSlip:
 		return n.Position().Fault(fmt.Sprintf("no space follows %q", name+":"), "add one")
+	case !isSlip && (n.Kind() == Null && isOmitted(n.raw) || joined):
+		// This is how a secret reads when it is pasted between a key's braces.
+		return n.Position().Fault("unknown field with no value, "+hidden+" as it may be a secret", "write NAME: VALUE, and "+Suggest(name, known))
 	}
 	return n.Position().Fault(fmt.Sprintf("unknown field %q", n.name), Suggest(n.name, known))
 }
@@ -141,6 +154,7 @@ type form struct {
 	names    []string
 	fields   []formField
 	position []int // the index of an embedded Position
+	blanks   []int // the index of an embedded Blanks
 }
 
 type formField struct {
@@ -159,6 +173,9 @@ func formOf(t reflect.Type) *form {
 	for _, field := range reflect.VisibleFields(t) {
 		if field.Anonymous && field.Type == reflect.TypeFor[Position]() {
 			f.position = field.Index
+		}
+		if field.Anonymous && field.Type == reflect.TypeFor[Blanks]() {
+			f.blanks = field.Index
 		}
 		name, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if name == "" || name == "-" {

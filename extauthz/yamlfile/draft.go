@@ -54,7 +54,7 @@ func (d *Draft) File() (*File, error) { return d.part.file, d.err }
 // mapping is the mapping as it now stands, or the zero Node after an error.
 func (d *Draft) mapping() Node {
 	if d.part.root == nil && d.err == nil {
-		_, d.err = d.part.parse(d.part.anchors)
+		_, d.err = d.part.parse(d.part.anchors, fileAllowance(len(d.part.file.text)))
 	}
 	node := d.part.root
 	for _, i := range d.route {

@@ -35,9 +35,14 @@ type Fault struct { //nolint:errname // it is what users are told that a file ha
 	Fix     string
 }
 
-// Error is "file:line: problem; fix".
+// Error is "file:line: problem; fix", less anything quoted that looks like a
+// secret. A fault that is in no file starts at the problem.
 func (f Fault) Error() string {
-	text := Position{f.File, f.Line}.Place() + ": " + f.Problem
+	f = f.masked()
+	text := f.Problem
+	if f.File != "" {
+		text = Position{f.File, f.Line}.Place() + ": " + text
+	}
 	if f.Fix != "" {
 		text += "; " + f.Fix
 	}
@@ -80,22 +85,30 @@ func (f Faults) Error() string {
 // Suggest is the fix for a name that is not among the known ones: the nearest
 // of them if it looks like a slip, and else the list.
 func Suggest(name string, known []string) string {
-	nearest, least := "", 1+min(2, len(name)/3)
+	const mostListed = 30
+	switch nearest, isSlip := Nearest(name, known); {
+	case isSlip:
+		return fmt.Sprintf("did you mean %q?", nearest)
+	case len(known) == 0:
+		return "remove it"
+	case len(known) > mostListed:
+		return fmt.Sprintf("use one of: %s, or %d more", strings.Join(known[:mostListed], ", "), len(known)-mostListed)
+	}
+	return "use one of: " + strings.Join(known, ", ")
+}
+
+// Nearest is the known name that name equals, but for letter case and a typo or two.
+func Nearest(name string, known []string) (nearest string, found bool) {
+	least := 1 + min(2, len(name)/3)
 	for _, candidate := range known {
-		if len(name) > len(candidate)+least {
+		if len(name) > len(candidate)+least || len(candidate) > len(name)+least {
 			continue
 		}
 		if edits := editDistance(strings.ToLower(name), strings.ToLower(candidate)); edits < least {
 			nearest, least = candidate, edits
 		}
 	}
-	switch {
-	case nearest != "":
-		return fmt.Sprintf("did you mean %q?", nearest)
-	case len(known) == 0:
-		return "remove it"
-	}
-	return "use one of: " + strings.Join(known, ", ")
+	return nearest, nearest != ""
 }
 
 func editDistance(a, b string) int {

@@ -31,6 +31,9 @@ type File struct {
 // Name is what faults call the file: its path, if it was read from one.
 func (f *File) Name() string { return f.name }
 
+// Text is the file as UTF-8, with no byte order mark. It must not be changed.
+func (f *File) Text() []byte { return f.text }
+
 // Bytes is the file as UTF-8, with a byte order mark if it had one.
 func (f *File) Bytes() []byte {
 	if f.marked {
@@ -123,5 +126,5 @@ func joinSurrogates(text []byte) []byte {
 // Root parses the whole file. Its error is always [Faults].
 func (f *File) Root() (Node, error) {
 	whole := &part{file: f, end: len(f.text), firstLine: 1}
-	return whole.parse(anchors{})
+	return whole.parse(anchors{}, fileAllowance(len(f.text)))
 }

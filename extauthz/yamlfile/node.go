@@ -79,7 +79,7 @@ func (n Node) Position() Position {
 // Fault is a fault in this node, whose name it puts before the problem.
 func (n Node) Fault(problem, fix string) Faults {
 	if n.name != "" {
-		problem = n.name + ": " + problem
+		problem = Mask(n.name) + ": " + problem
 	}
 	return Faults{n.Position().Fault(problem, fix)}
 }
@@ -167,6 +167,7 @@ func (n Node) repeats(firstLine int) Faults {
 func (n Node) mismatch(wanted string) Faults {
 	switch n.Kind() {
 	case Null:
+		n.name = MaskValue(n.name) // a secret pasted between braces is a name with no value
 		return n.Fault("has no value", "write "+wanted)
 	case List:
 		return n.Fault("found a list", "write "+wanted)

@@ -15,11 +15,7 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
-const (
-	maxDepth = 64
-	// Aliases may repeat this many values, and ten more for each byte of text.
-	freeValues = 100_000
-)
+const maxDepth = 64
 
 // Empty is the Problem of a file that holds no value.
 const Empty = "the file is empty"
@@ -36,7 +32,7 @@ type part struct {
 	anchors anchors
 }
 
-func (p *part) parse(known anchors) (Node, error) {
+func (p *part) parse(known anchors, repeats *allowance) (Node, error) {
 	if p.end-p.start > MaxSize {
 		return Node{}, p.fault(p.firstLine, fmt.Sprintf("more than %d MiB of text in one piece", MaxSize>>20), "make it smaller")
 	}
@@ -54,7 +50,8 @@ func (p *part) parse(known anchors) (Node, error) {
 			return Node{}, p.fault(0, Empty, "restore its contents")
 		case errors.Is(err, io.EOF):
 			p.root, p.anchors = root, known
-			return p.checked(root, freeValues+10*len(text))
+			p.renumber(root)
+			return Node{raw: root, part: p, line: root.Line}, p.measure(root, repeats)
 		case err != nil:
 			return Node{}, p.syntaxFault(err)
 		case len(document.Content) == 0 || isNull(document.Content[0]): // a stray "---"
@@ -64,28 +61,6 @@ func (p *part) parse(known anchors) (Node, error) {
 			root = document.Content[0]
 		}
 	}
-}
-
-// checked refuses a tree that is too deep or large once its aliases are
-// followed, so that no later walk needs a guard of its own.
-func (p *part) checked(root *yaml.Node, budget int) (Node, error) {
-	p.renumber(root)
-	var walk func(node *yaml.Node, depth int) error
-	walk = func(node *yaml.Node, depth int) error {
-		if budget--; budget < 0 {
-			return p.fault(node.Line, "aliases repeat too many values", "use fewer aliases within aliases")
-		}
-		if depth > maxDepth {
-			return p.fault(node.Line, fmt.Sprintf("nested more than %d deep", maxDepth), "flatten it, and let no alias hold itself")
-		}
-		for _, child := range target(node).Content {
-			if err := walk(child, depth+1); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return Node{raw: root, part: p, line: root.Line}, walk(root, 0)
 }
 
 func (p *part) renumber(node *yaml.Node) {
@@ -107,15 +82,18 @@ func (p *part) fault(line int, problem, fix string) Faults {
 	return Faults{{File: p.file.name, Line: line, Problem: problem, Fix: fix}}
 }
 
+// anchorName is the one thing of the file's that the parser's messages repeat.
+var anchorName = regexp.MustCompile(`'\S{2,}'`)
+
 func (p *part) syntaxFault(err error) Faults {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
-		return p.fault(0, "not valid YAML: "+err.Error(), "correct it")
+		return p.fault(0, "not valid YAML: "+Mask(err.Error()), "correct it")
 	}
 	if cause.Stage == yaml.ReaderStage {
 		return p.fault(p.unreadableLine(), "not readable as text: "+cause.Message, "save the file as UTF-8, with no control characters")
 	}
-	line, problem := p.fileLine(cause.Mark.Line), "not valid YAML: "+cause.Message
+	line, problem := p.fileLine(cause.Mark.Line), "not valid YAML: "+anchorName.ReplaceAllStringFunc(cause.Message, MaskValue)
 	if pasted := p.pastedFault(line); pasted != nil {
 		return pasted
 	}
@@ -174,24 +152,4 @@ func (p *part) unreadableLine() int {
 		line++
 	}
 	return 0
-}
-
-// anchors is a YAML plugin that lets one part use the anchors of those before.
-type anchors map[string]*yaml.Node
-
-func (a anchors) NewAliasDataContext(yaml.AliasDataServices) (yaml.AliasDataContext, error) {
-	return a, nil
-}
-
-func (a anchors) BeginDocument() error { return nil }
-func (a anchors) EndDocument() error   { return nil }
-
-func (a anchors) DefineAnchor(name string, node *yaml.Node) error {
-	a[name] = node
-	return nil
-}
-
-func (a anchors) ResolveAlias(name string) (*yaml.Node, bool, error) {
-	node, found := a[name]
-	return node, found, nil
 }

@@ -23,6 +23,7 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 	return func(yield func(Node, error) bool) {
 		var (
 			known    = anchors{}
+			repeats  = fileAllowance(len(f.text))
 			sections = map[string]int{}
 			cutter   = cutter{text: f.text, rootIndent: -1}
 			p        = &part{file: f, firstLine: 1}
@@ -30,10 +31,10 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 		for {
 			p.end = cutter.next(p.start + size)
 			p.closer = cutter.closer()
-			root, err := p.parse(known)
+			root, err := p.parse(known, repeats)
 			if err == nil && p.end < len(f.text) && !endsInEntries(root.raw, p.closer != "") {
 				p.end, p.closer = len(f.text), "" // the cutter was misled, so cut no more
-				root, err = p.parse(known)
+				root, err = p.parse(known, repeats)
 			}
 			if err != nil {
 				yield(Node{}, err)

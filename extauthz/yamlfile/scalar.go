@@ -39,7 +39,7 @@ func (n Node) decodeScalar(into reflect.Value, enum []string) Faults {
 				return nil
 			}
 		}
-		return n.Fault(fmt.Sprintf("unknown value %q", text), Suggest(text, enum))
+		return n.Fault(fmt.Sprintf("unknown value %q", MaskValue(text)), Suggest(text, enum))
 	case into.Kind() == reflect.Bool:
 		switch strings.ToLower(text) {
 		case "true", "yes", "on", "1":
@@ -47,18 +47,18 @@ func (n Node) decodeScalar(into reflect.Value, enum []string) Faults {
 		case "false", "no", "off", "0":
 			into.SetBool(false)
 		default:
-			return n.Fault(fmt.Sprintf("%q is neither true nor false", text), "write true or false")
+			return n.Fault(fmt.Sprintf("%q is neither true nor false", MaskValue(text)), "write true or false")
 		}
 	case into.Type() == reflect.TypeFor[time.Duration]():
 		duration, err := ParseDuration(text)
 		if err != nil {
-			return n.Fault(fmt.Sprintf("%q is not a length of time", text), "write a number and a unit, as in 100ms, 30s, 1h or 7d")
+			return n.Fault(fmt.Sprintf("%q is not a length of time", MaskValue(text)), "write a number and a unit, as in 100ms, 30s, 1h or 7d")
 		}
 		into.SetInt(int64(duration))
 	default:
 		number, ok := ParseInt(text)
 		if !ok || into.OverflowInt(number) {
-			return n.Fault(fmt.Sprintf("%q is not a whole number in range", text), "write digits only, as in 1000")
+			return n.Fault(fmt.Sprintf("%q is not a whole number in range", MaskValue(text)), "write digits only, as in 1000")
 		}
 		into.SetInt(number)
 	}
@@ -87,7 +87,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	duration, err := time.ParseDuration(plain)
 	if err != nil || duration < 0 || int64(duration) > math.MaxInt64/scale {
-		return 0, fmt.Errorf("%q is not a length of time, such as 30s, 24h or 7d", text)
+		return 0, fmt.Errorf("%q is not a length of time, such as 30s, 24h or 7d", MaskValue(text))
 	}
 	return time.Duration(int64(duration) * scale), nil
 }
