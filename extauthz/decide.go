@@ -8,6 +8,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 	"github.com/cupo-ratelimit/cupo/extauthz/reply"
@@ -53,7 +54,7 @@ func (s *Service) judge(ctx context.Context, now time.Time, request *wire.Reques
 	// Who is this?
 	if p.NeedsKey {
 		var err error
-		switch c.Key, err = files.keys.Identify(ctx, c.Route.Secret, now); {
+		switch c.Key, err = files.identify(ctx, &c.Route, request, now); {
 		case errors.Is(err, keys.ErrUnknown):
 			return reply.Unauthorized, nil
 		case err != nil:
@@ -80,4 +81,13 @@ func (s *Service) judge(ctx context.Context, now time.Time, request *wire.Reques
 	default:
 		return reply.Unavailable, err
 	}
+}
+
+// identify finds the request's key. The lookup is told where the request came
+// from, so that one client's made-up keys can't use up the lookups of others.
+func (f *files) identify(ctx context.Context, route *policy.Route, request *wire.Request, now time.Time) (*keys.Key, error) {
+	source := func() lookup.Source { return route.ClientNetwork(request) }
+	return f.keys.IdentifyWith(route.Secret, now, func(digest keys.Digest) (*keys.Remote, error) {
+		return f.lookup.FindFor(ctx, source, route.Secret, digest, now)
+	})
 }

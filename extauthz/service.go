@@ -75,9 +75,14 @@ func (s *Service) replaceLookup(f *files, config *lookup.Config) {
 	}
 	f.lookup, f.keys.Lookup = nil, nil
 	if config != nil {
-		f.lookup = lookup.New(*config, s.log)
+		f.lookup = lookup.New(*config, s.checkAnswer, s.log)
 		f.keys.Lookup = f.lookup
 	}
+}
+
+// checkAnswer finds what a looked-up key names that the policies in force lack.
+func (s *Service) checkAnswer(remote *keys.Remote) error {
+	return s.Policies().CheckReferences(remote.References()).Err()
 }
 
 // change reports what one file names and the other lacks, but puts both in
@@ -90,7 +95,7 @@ func (s *Service) change(edit func(*files)) {
 	s.files.Store(&f)
 	if f.policies != nil && f.keys.Set != nil {
 		if err := f.policies.CheckKeys(f.keys.Set).Err(); err != nil {
-			s.log.Warn("the keys are in force, but some of their settings do not fit the policies", "error", err.Error())
+			s.log.Warn("the keys are in force, but some of their settings do not do what they seem to", "error", err.Error())
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
@@ -52,11 +54,15 @@ type keysAddCmd struct {
 	Account  keys.Name   `env:"-" help:"The account whose limits and plan the key shares."`
 	Policies []string    `env:"-" placeholder:"NAME" help:"The only policies that the key may use."`
 	Expires  keys.Moment `env:"-" placeholder:"DATE" help:"When the key stops working, as in 2027-06-01."`
+	Config   string      `placeholder:"FILE" help:"The server's cupo.yaml, to check --policies against."`
 }
 
 func (c *keysAddCmd) Run() error {
 	if at := c.Expires.Time; !at.IsZero() && !at.After(time.Now()) {
 		return fmt.Errorf("--expires %s has already passed", c.Expires)
+	}
+	if err := c.checkPolicies(); err != nil {
+		return fmt.Errorf("--policies: %w", err)
 	}
 	secret := keys.NewSecret()
 	key := edit.NewKey{ID: string(c.ID), Account: string(c.Account), Digest: keys.DigestOf(secret), Policies: c.Policies, Expires: c.Expires}
@@ -65,6 +71,33 @@ func (c *keysAddCmd) Run() error {
 	}
 	return printSecret(secret)
 }
+
+// checkPolicies refuses a name that would only ever give 403. Without --config
+// the server's policies are not known, so it can only warn of most.
+func (c *keysAddCmd) checkPolicies() error {
+	if len(c.Policies) == 0 {
+		return nil
+	}
+	references := make([]keys.Reference, len(c.Policies))
+	for i, name := range c.Policies {
+		c.Policies[i] = strings.TrimSpace(name)
+		if !policyName.MatchString(c.Policies[i]) {
+			return fmt.Errorf("%q can't be the name of a policy; put commas between whole names, or leave the flag out to allow all", yamlfile.Mask(name))
+		}
+		references[i] = keys.Reference{Kind: keys.PolicyName, Name: c.Policies[i]}
+	}
+	policies, err := policy.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	if err = policies.CheckReferences(references).Err(); err != nil && c.Config == "" {
+		fmt.Fprintln(os.Stderr, "--policies names a policy that cupo does not ship. Add --config to have the names checked against yours.")
+		return nil
+	}
+	return err
+}
+
+var policyName = regexp.MustCompile(`^[\w-]+$`)
 
 func printSecret(secret string) error {
 	if _, err := fmt.Println(secret); err != nil {
@@ -112,7 +145,7 @@ func (a *backendKeyArgument) apply(change func(lookedUp bool) error) error {
 	if policies, loadErr := policy.Load(a.Config); loadErr != nil || policies.Lookup == nil {
 		return fmt.Errorf("%w; see cupo keys list, or add --looked-up if the lookup backend has it", err)
 	}
-	fmt.Fprintf(os.Stderr, "%q is not in %s, so it is taken for the id of a looked-up key.\n", a.ID, a.Keys)
+	fmt.Fprintf(os.Stderr, "%q is not in %s, so it is taken for the id of a looked-up key.\n", yamlfile.Mask(string(a.ID)), a.Keys)
 	return change(true)
 }
 

@@ -24,7 +24,7 @@ func (c *keysLimitCmd) Run() error {
 	}
 	change := edit.LimitChange{ID: string(c.ID), Set: keys.Limits{}}
 	change.Check = func(set *keys.Set) yamlfile.Faults {
-		faults := policies.CheckKeys(set)
+		faults := policies.CheckReferences(set.References())
 		if faults != nil && c.Config == "" {
 			faults[len(faults)-1].Fix += " (these are the shipped policies; name your own with --config)"
 		}
@@ -34,14 +34,14 @@ func (c *keysLimitCmd) Run() error {
 		name, value, _ := strings.Cut(argument, "=")
 		switch _, repeated := change.Set[name]; {
 		case value == "":
-			return fmt.Errorf("%q has no value; write POLICY.LIMIT=N, as in tiered.key=1000", argument)
+			return fmt.Errorf("%q has no value; write POLICY.LIMIT=N, as in tiered.key=1000", yamlfile.Mask(argument))
 		case repeated || slices.Contains(change.Unset, name):
-			return fmt.Errorf("%s is given twice", name)
+			return fmt.Errorf("%s is given twice", yamlfile.Mask(name))
 		case value == "default":
 			change.Unset = append(change.Unset, name)
 		default:
 			if change.Set[name], err = parseQuota(value); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
+				return fmt.Errorf("%s: %w", yamlfile.Mask(name), err)
 			}
 		}
 	}
@@ -54,7 +54,7 @@ func (c *keysLimitCmd) Run() error {
 func parseQuota(text string) (quota keys.Quota, err error) {
 	err = yamlfile.Unmarshal(yamlfile.New("", []byte(text)), &quota)
 	if faults, ok := errors.AsType[yamlfile.Faults](err); ok {
-		err = fmt.Errorf("%s; %s", faults[0].Problem, faults[0].Fix)
+		err = faults[0]
 	}
 	return quota, err
 }

@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
@@ -27,14 +28,19 @@ type follower struct {
 	log      *slog.Logger
 }
 
-func follow[T any](f follower, file observe.File, source *reload.Source[T]) error {
+// follow logs each version of a file. summary, if not nil, describes the one just applied.
+func follow[T any](f follower, file observe.File, source *reload.Source[T], summary *[]slog.Attr) error {
 	source.Report = func(err error) {
 		f.observer.Reloaded(file, err)
 		if err != nil {
 			f.log.ErrorContext(observe.Always(f.ctx), "rejected a file; the last good one stays in force", "file", file, "error", err.Error())
-		} else {
-			f.log.InfoContext(observe.Always(f.ctx), "loaded", "file", file)
+			return
 		}
+		attrs := []slog.Attr{slog.String("file", string(file))}
+		if summary != nil {
+			attrs = append(attrs, *summary...)
+		}
+		f.log.LogAttrs(observe.Always(f.ctx), slog.LevelInfo, "loaded", attrs...)
 	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -61,30 +67,36 @@ func (f follower) policies(service *extauthz.Service, path string, hasKeysFile b
 			return set, err
 		},
 		Apply: service.SetPolicies,
-	})
+	}, nil)
 }
 
 func (f follower) keys(service *extauthz.Service, path string) error {
 	if path == "" {
 		return nil
 	}
-	return follow(f, observe.KeysFile, &reload.Source[*keys.Set]{
+	inForce := &keys.Version{Set: new(keys.Set)}
+	var summary []slog.Attr
+	return follow(f, observe.KeysFile, &reload.Source[*keys.Version]{
 		Paths: func() []string {
 			files, _ := keys.Files(path) // Read reports the fault
 			return files
 		},
-		Read: func() (*keys.Set, error) {
+		Read: func() (*keys.Version, error) {
 			defer server.CollectOften()()
-			return keys.Load(path)
+			return keys.LoadVersion(path)
 		},
-		Apply: func(set *keys.Set) {
-			service.SetKeys(set)
-			if set.Len() >= 10_000 {
+		Doubt: func(next *keys.Version) error { return next.CutShort(inForce, service.Lookup() != nil, time.Now()) },
+		Apply: func(next *keys.Version) {
+			service.SetKeys(next.Set)
+			changes := next.Since(inForce.Set)
+			summary = []slog.Attr{slog.Int("keys", next.Len()), slog.Int("added", changes.Added), slog.Int("removed", changes.Removed), slog.Int("revoked", changes.Revoked)}
+			inForce = next
+			if next.Len() >= 10_000 {
 				// Parsing took several times the memory that the keys need now.
 				go debug.FreeOSMemory()
 			}
 		},
-	})
+	}, &summary)
 }
 
 // certificates returns a way to get the latest ones, or nil if TLS is off.
@@ -97,6 +109,6 @@ func (f follower) certificates(flags tlsFlags) (func() *tls.Config, error) {
 		Paths: func() []string { return []string{flags.TLSCert, flags.TLSKey, flags.TLSClientCA} },
 		Read:  flags.read,
 		Apply: latest.Store,
-	})
+	}, nil)
 	return latest.Load, err
 }

@@ -53,6 +53,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		for result, count := range map[string]uint64{"found": stats.Found, "unknown": stats.NotFound, "failed": stats.Failed} {
 			emit(prometheus.CounterValue, "cupo_lookups_total", float64(count), prometheus.Labels{"result": result}, "Questions put to the lookup backend.")
 		}
+		counter("cupo_lookups_late_total", stats.Late, "Answers that came after the lookup's timeout, and were kept for the next request.")
+		counter("cupo_lookups_mismatched_total", stats.Mismatched, "Answers with a setting that can't apply, such as a plan, limit or policy that does not exist.")
 		counter("cupo_lookups_turned_away_total", stats.TurnedAway, "Requests with an unseen key that were refused to spare the backend.")
 		counter("cupo_lookups_stale_total", stats.ServedStale, "Requests let in on an answer older than the lookup's ttl.")
 		gauge("cupo_lookups_cached", int64(stats.Cached), nil, "Looked-up keys that this replica remembers.")

@@ -39,13 +39,19 @@ func (d Directory) file() *Set {
 // Identify is the active key that has this secret. Any error but ErrUnknown
 // means that it could not be checked.
 func (d Directory) Identify(ctx context.Context, secret string, now time.Time) (*Key, error) {
+	return d.IdentifyWith(secret, now, func(digest Digest) (*Remote, error) { return d.Lookup.Find(ctx, secret, digest, now) })
+}
+
+// IdentifyWith is [Directory.Identify] for a caller with its own way to ask the
+// backend. It calls lookUp only if there is a backend, and the file lacks the secret.
+func (d Directory) IdentifyWith(secret string, now time.Time, lookUp func(Digest) (*Remote, error)) (*Key, error) {
 	if secret == "" {
 		return nil, ErrUnknown
 	}
 	digest := DigestOf(secret)
 	key, until := d.file().Find(digest)
 	if key == nil && d.Lookup != nil {
-		remote, err := d.Lookup.Find(ctx, secret, digest, now)
+		remote, err := lookUp(digest)
 		if err != nil {
 			return nil, err
 		}

@@ -23,6 +23,7 @@ type document struct {
 
 type keyEntry struct {
 	yamlfile.Position
+	yamlfile.Blanks
 	ID       Name                  `yaml:"id,required" doc:"Names the key in headers, logs and commands. Its counters belong to this id."`
 	Account  Name                  `yaml:"account" doc:"Keys of one account share its limits. Without one, a key has a quota of its own."`
 	SHA256   *Digest               `yaml:"sha256" doc:"The SHA-256 of the secret, in hex. An entry without one overrides the looked-up key of that id."`
@@ -117,7 +118,7 @@ func (m *Moment) UnmarshalText(text []byte) error {
 			}
 		}
 	}
-	return fmt.Errorf("%.40q is not a date; write it year first, as in 2027-06-01 or 2027-06-01T12:00:00Z", text)
+	return fmt.Errorf("%q is not a date; write it year first, as in 2027-06-01 or 2027-06-01T12:00:00Z", yamlfile.MaskValue(string(text)))
 }
 
 // String is the date alone at midnight, and else RFC 3339.

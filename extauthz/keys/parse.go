@@ -16,8 +16,9 @@ const maxAlike = 1000
 
 // These bound the memory that MaxSize bytes of very short entries could take.
 const (
-	maxEntries = 3_000_000
-	maxFaults  = 10_000
+	maxEntries  = 3_000_000
+	maxSettings = 5_000_000 // limits and policies, where keys that have just the same count once
+	maxFaults   = 10_000
 )
 
 const fixEmpty = `restore it, or write "keys: []" to have no keys`
@@ -32,8 +33,9 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 	b := builder{
 		set:       &Set{generation: generations.Add(1), accounts: map[string]account{}},
 		accountAt: map[string]yamlfile.Position{},
-		alike:     map[Reference]int{},
-		limits:    map[string]Limits{},
+		alike:     map[Reference]sightings{},
+		limits:    map[Digest]Limits{},
+		policies:  map[Digest][]string{},
 	}
 	for _, file := range files {
 		for part, err := range file.Parts() {
@@ -49,6 +51,9 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 			if b.set.Len()+len(b.set.accounts) > maxEntries {
 				return nil, yamlfile.Faults{{File: file.Name(), Problem: fmt.Sprintf("more than %d keys and accounts", maxEntries), Fix: "keep them in a database, and use lookup"}}
 			}
+			if b.settings > maxSettings {
+				return nil, yamlfile.Faults{{File: file.Name(), Problem: fmt.Sprintf("more than %d limits and policies in keys that differ", maxSettings), Fix: "put what keys have in common in a plan"}}
+			}
 			if len(b.faults) > maxFaults {
 				return nil, b.faults.Err()
 			}
@@ -61,9 +66,18 @@ type builder struct {
 	set       *Set
 	keyAt     []yamlfile.Position
 	accountAt map[string]yamlfile.Position
-	alike     map[Reference]int
-	limits    map[string]Limits // so that keys with equal overrides share them
+	alike     map[Reference]sightings
+	limits    map[Digest]Limits // see shared
+	policies  map[Digest][]string
+	settings  int                 // the items in limits and policies
+	doubted   [levels][levels]int // how many doubts there are of each kind
 	faults    yamlfile.Faults
+}
+
+// sightings are the References that are alike but for their position.
+type sightings struct {
+	count int
+	last  yamlfile.Position
 }
 
 func (b *builder) addPart(part yamlfile.Node) {
@@ -89,17 +103,15 @@ func (b *builder) addKey(entry *keyEntry) {
 	index := int32(len(b.keyAt))
 	b.keyAt = append(b.keyAt, entry.Position)
 	key := entry.key()
-	key.Limits = b.shared(key.Limits)
+	key.Limits, key.Policies = shared(b, b.limits, key.Limits), shared(b, b.policies, key.Policies)
 	if key.HasSecret = entry.SHA256 != nil; key.HasSecret {
 		b.set.secrets = append(b.set.secrets, secret{digest: *entry.SHA256, key: index})
 	}
 	for _, old := range entry.Previous {
 		b.set.secrets = append(b.set.secrets, secret{digest: old.SHA256, until: max(1, old.Until.Time.Unix()), key: index})
 	}
-	b.referToLimits(Reference{Kind: KeyLimit, InAccount: key.Account != ""}, entry.Limits)
-	for _, policy := range entry.Policies {
-		b.refer(policy.Position, Reference{Kind: PolicyName, Name: policy.Value})
-	}
+	b.refer(key.references(entry))
+	b.doubtKey(entry)
 	b.set.add(&key)
 }
 
@@ -114,39 +126,34 @@ func (b *builder) addAccount(written string, entry accountEntry) {
 		return
 	}
 	account := entry.account()
-	account.limits = b.shared(account.limits)
+	account.limits = shared(b, b.limits, account.limits)
 	b.accountAt[string(name)], b.set.accounts[string(name)] = entry.Position, account
-	b.referToLimits(Reference{Kind: AccountLimit}, entry.Limits)
-	if account.plan != "" {
-		b.refer(entry.Plan.Position, Reference{Kind: PlanName, Name: account.plan})
-	}
+	b.refer(account.references(&entry))
 }
 
-func (b *builder) shared(limits Limits) Limits {
-	if limits == nil {
+// shared is the first value seen that equals this one, so that keys with equal
+// settings hold one copy.
+func shared[T Limits | []string](b *builder, seen map[Digest]T, value T) T {
+	if value == nil {
 		return nil
 	}
-	text := fmt.Sprintf("%q", limits) // in the order of the names
-	if _, seen := b.limits[text]; !seen {
-		b.limits[text] = limits
+	contents := DigestOf(fmt.Sprintf("%q", value)) // a map prints in the order of its names
+	if _, found := seen[contents]; !found {
+		seen[contents] = value
+		b.settings += len(value)
 	}
-	return b.limits[text]
+	return seen[contents]
 }
 
-func (b *builder) referToLimits(reference Reference, limits limitsEntry) {
-	if len(limits) == 0 {
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(limits)) {
-		reference.Name, reference.Quota = name, limits[name].Value
-		b.refer(limits[name].Position, reference)
-	}
-}
-
-func (b *builder) refer(at yamlfile.Position, reference Reference) {
-	if b.alike[reference]++; b.alike[reference] <= maxAlike {
-		reference.Position = at
-		b.set.references = append(b.set.references, reference)
+func (b *builder) refer(references []Reference) {
+	for _, reference := range references {
+		anywhere := reference
+		anywhere.Position = yamlfile.Position{}
+		// Each use of an alias has the position of its anchor.
+		if seen := b.alike[anywhere]; seen.count < maxAlike && seen.last != reference.Position {
+			b.alike[anywhere] = sightings{seen.count + 1, reference.Position}
+			b.set.references = append(b.set.references, reference)
+		}
 	}
 }
 
@@ -168,5 +175,7 @@ func (b *builder) finish() (*Set, error) {
 		return nil, err
 	}
 	s.join(s.accounts)
+	b.doubtSecretsAsNames()
+	b.doubtAccounts()
 	return s, nil
 }

@@ -54,6 +54,15 @@ func ParseRemote(body []byte, digest Digest) (*Remote, error) {
 	return remote, nil
 }
 
+// ID is the id that the backend gave.
+func (r *Remote) ID() string { return r.key.ID }
+
+// Shows reports whether the key's id, account or plan is the secret with this
+// digest. Those go into headers and logs.
+func (r *Remote) Shows(digest Digest) bool {
+	return slices.ContainsFunc([]string{r.key.ID, r.key.Account, r.key.Plan}, func(name string) bool { return DigestOf(name) == digest })
+}
+
 // under is the key once the file's entries for it and its account are laid over it.
 func (r *Remote) under(file *Set) *Key {
 	m := r.merged.Load()

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"regexp"
 	"strings"
 	"unsafe"
 
@@ -17,6 +18,14 @@ type Digest [sha256.Size]byte
 // NewSecret is a random secret of 130 bits. Its prefix lets a scanner find it
 // where it has leaked.
 func NewSecret() string { return "cupo_" + rand.Text() }
+
+var newSecretSyntax = regexp.MustCompile(`^cupo_[A-Z2-7]{26}$`)
+
+// IsSecret reports whether text is one of the set's secrets, or has the form of a [NewSecret].
+func (s *Set) IsSecret(text string) bool {
+	key, _ := s.Find(DigestOf(text))
+	return key != nil || strings.HasPrefix(text, "cupo_") && newSecretSyntax.MatchString(text)
+}
 
 // DigestOf hashes a secret.
 func DigestOf(secret string) Digest {

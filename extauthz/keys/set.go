@@ -9,8 +9,6 @@ import (
 	"sort"
 	"strings"
 	"time"
-
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // A Set is the keys of one load, and never changes. It is sorted slices rather
@@ -24,6 +22,7 @@ type Set struct {
 	shift      int     // leaves a digest's prefix
 	accounts   map[string]account
 	references []Reference
+	doubts     []doubt
 }
 
 type secret struct {
@@ -31,31 +30,6 @@ type secret struct {
 	until  int64 // in Unix seconds, for one that was rotated out
 	key    int32
 }
-
-// A Reference is a place where a keys file names something in cupo.yaml.
-type Reference struct {
-	yamlfile.Position
-	Kind  ReferenceKind
-	Name  string // "pro", "api" or "api.key"
-	Quota Quota  // of a limit
-
-	InAccount bool // of a KeyLimit: the key has an account, whose limits it shares
-}
-
-// ReferenceKind is what a Reference names.
-type ReferenceKind uint8
-
-// The kinds of Reference.
-const (
-	KeyLimit     ReferenceKind = iota // in a key's `limits`
-	AccountLimit                      // in an account's `limits`
-	PlanName                          // an account's `plan`
-	PolicyName                        // in a key's `policies`
-)
-
-// References are the names for a check against cupo.yaml. Of those alike but
-// for their position, only the first thousand are kept.
-func (s *Set) References() []Reference { return s.references }
 
 // Len is the number of entries, revoked ones included.
 func (s *Set) Len() int { return len(s.records) }

@@ -26,8 +26,6 @@ type backend struct {
 
 // newTransport uses no proxy from the environment, which would see the token.
 func newTransport() *http.Transport {
-	// A dial outlives the question that began it, so a handshake that is slower
-	// than the timeout still serves the next one.
 	const dialTimeout, connections = 5 * time.Second, 128
 	return &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
@@ -62,8 +60,9 @@ func (b *backend) ask(secret string, digest keys.Digest) (*keys.Remote, error) {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err // the URL may hold a password
 	}
-	// An error may quote the backend, and the backend may have quoted us.
-	if b.Token != "" && mentions(err, body, b.Token) || b.Send == SendSecret && mentions(err, body, secret) {
+	// An error may quote the backend, and the backend may have quoted us or
+	// its own copy of the secret.
+	if b.Token != "" && mentions(err, body, b.Token) || (b.Send == SendSecret || body != nil) && mentions(err, body, secret) {
 		return nil, errors.New("lookup: a bad reply, not shown as it repeats a secret")
 	}
 	return nil, fmt.Errorf("lookup: %w", err)
@@ -84,7 +83,7 @@ func (b *backend) post(secret string, digest keys.Digest) ([]byte, error) {
 		return nil, err
 	}
 	// Others may be waiting for this answer, so no one request's context ends it.
-	ctx, cancel := context.WithTimeout(context.Background(), b.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), b.lifetime())
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.URL, bytes.NewReader(text))
 	if err != nil {

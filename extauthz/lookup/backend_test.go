@@ -22,7 +22,7 @@ func serve(t testing.TB, send Send, log io.Writer, handler http.HandlerFunc) key
 	t.Helper()
 	server := httptest.NewServer(handler)
 	config := Config{URL: server.URL + "/keys?password=in-the-url", Token: token, Send: send, TTL: time.Hour, Timeout: time.Minute}
-	client := New(config, slog.New(slog.NewTextHandler(log, nil)))
+	client := New(config, anyAnswer, slog.New(slog.NewTextHandler(log, nil)))
 	t.Cleanup(server.Close)
 	t.Cleanup(client.Close)
 	return keys.Directory{Lookup: client}

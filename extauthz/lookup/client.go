@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,13 +26,13 @@ const (
 	// A key that is too old to trust is still known, for the choice of a lane.
 	remembered = 24 * time.Hour
 
-	// A known key waits this long at most for a fresh answer, whatever the
-	// timeout, as Envoy gives up at 200 ms.
-	maxRefreshWait = 100 * time.Millisecond
 	retryPause     = time.Second // after a failure to refresh one key
-	downAfter      = 3           // such failures in a row
-	downFor        = 2 * retryPause
-	probesWhenDown = 10 // a second
+	probesWhenDown = 10          // a second
+
+	// An answer that came after its request had given up stands in for the next
+	// late one for this long, even past the TTL. Otherwise a TTL shorter than the
+	// client's pause would make a slow backend's answers useless.
+	lateAnswerLife = 10 * time.Second
 )
 
 // ErrBusy is the answer for a key that was not asked about, to spare the backend.
@@ -48,45 +47,56 @@ type Client struct {
 	backend atomic.Pointer[backend]
 	log     *slog.Logger
 	known   *otter.Cache[keys.Digest, *entry]
-	missing *otter.Cache[keys.Digest, time.Time]
+	missing *otter.Cache[keys.Digest, *entry]
+	check   Check
 	lanes   *lanes
 
 	mu      sync.Mutex
 	flights map[keys.Digest]*flight
 
-	failuresInARow atomic.Int32
-	lastFailure    atomic.Pointer[time.Time]
-	probes         *rate.Limiter
-	complaints     rate.Sometimes
+	failing, slow              streak // of the questions about known keys
+	probes                     *rate.Limiter
+	complaints, lateComplaints rate.Sometimes
 
-	found, notFound, failed, turnedAway, servedStale atomic.Uint64
+	found, notFound, failed, late, mismatched, turnedAway, servedStale atomic.Uint64
 }
 
+// A Check finds what an answer names that the configuration lacks.
+type Check func(*keys.Remote) error
+
+// An entry is the backend's last answer about a key.
 type entry struct {
-	remote   *keys.Remote
+	remote   *keys.Remote // nil for a 404
 	asked    time.Time
+	late     bool                      // it came after the timeout
 	failedAt atomic.Pointer[time.Time] // the last try to refresh it
 }
 
-// A flight is the one question about a key that all its requests wait for.
-type flight struct {
-	started time.Time
-	done    chan struct{}
-	remote  *keys.Remote
-	err     error
+func (e *entry) isKey() bool { return e != nil && e.remote != nil }
+
+func (e *entry) answer() (*keys.Remote, error) {
+	if e.remote == nil {
+		return nil, keys.ErrUnknown
+	}
+	return e.remote, nil
 }
 
 // New is a Client with an empty cache. A nil log is the default one.
-func New(config Config, log *slog.Logger) *Client { return newClient(config, log, newTransport()) }
+// An answer that fails check is reported, and used all the same.
+func New(config Config, check Check, log *slog.Logger) *Client {
+	return newClient(config, check, log, newTransport())
+}
 
-func newClient(config Config, log *slog.Logger, transport http.RoundTripper) *Client {
+func newClient(config Config, check Check, log *slog.Logger, transport http.RoundTripper) *Client {
 	c := &Client{
-		log:        cmp.Or(log, slog.Default()),
-		missing:    otter.Must(&otter.Options[keys.Digest, time.Time]{MaximumSize: maxMissing}),
-		lanes:      newLanes(),
-		flights:    map[keys.Digest]*flight{},
-		probes:     rate.NewLimiter(probesWhenDown, probesWhenDown),
-		complaints: rate.Sometimes{Interval: 10 * time.Second},
+		log:            cmp.Or(log, slog.Default()),
+		missing:        otter.Must(&otter.Options[keys.Digest, *entry]{MaximumSize: maxMissing}),
+		check:          check,
+		lanes:          newLanes(),
+		flights:        map[keys.Digest]*flight{},
+		probes:         rate.NewLimiter(probesWhenDown, probesWhenDown),
+		complaints:     rate.Sometimes{Interval: 10 * time.Second},
+		lateComplaints: rate.Sometimes{Interval: time.Minute},
 	}
 	c.backend.Store(newBackend(config, transport))
 	c.known = otter.Must(&otter.Options[keys.Digest, *entry]{
@@ -116,133 +126,67 @@ func (c *Client) Close() {
 	c.known.StopAllGoroutines()
 }
 
-// Find is the key that has this secret, or keys.ErrUnknown, or why it can't tell.
+// Find is [Client.FindFor] for a question that no client asked, as an operator's.
 func (c *Client) Find(ctx context.Context, secret string, digest keys.Digest, now time.Time) (*keys.Remote, error) {
+	return c.FindFor(ctx, func() Source { return Source{} }, secret, digest, now)
+}
+
+// FindFor is the key that has this secret, or keys.ErrUnknown, or why it can't
+// tell. It calls source only if the cache has no fresh answer.
+func (c *Client) FindFor(ctx context.Context, source func() Source, secret string, digest keys.Digest, now time.Time) (*keys.Remote, error) {
 	b := c.backend.Load()
-	known, remote, err := c.recall(digest, now)
+	last, fresh := c.recall(digest, now)
 	switch {
-	case remote != nil || err != nil:
-		return remote, err
+	case fresh:
+		return last.answer()
 	case b.Send == SendSecret && !utf8.ValidString(secret):
 		return nil, keys.ErrUnknown // JSON would turn it into another secret
-	case known == nil || now.Sub(known.asked) >= b.TTL+b.Stale:
-		remote, err = c.start(secret, digest, now).wait(ctx, b.Timeout)
-		if errors.Is(err, ErrBusy) {
-			c.turnedAway.Add(1)
-		}
-		return remote, err
 	}
-	// Waiting for the fresh answer is what bounds a revocation by the TTL. It is
-	// skipped only where the backend has just failed.
+	q := question{secret: secret, digest: digest, source: source(), asked: now}
+	if last.isKey() && now.Sub(last.asked) < b.TTL+b.Stale {
+		return c.refresh(ctx, q, last)
+	}
+	remote, err := c.start(q).wait(ctx, b.Timeout)
 	switch {
-	case within(known.failedAt.Load(), retryPause):
-	case c.failuresInARow.Load() >= downAfter && within(c.lastFailure.Load(), downFor):
+	case errors.Is(err, ErrBusy):
+		c.turnedAway.Add(1)
+	case errors.Is(err, errSlow) && last != nil && last.late && now.Sub(last.asked) < lateAnswerLife:
+		return last.answer()
+	}
+	return remote, err
+}
+
+// refresh asks again about a known key, and falls back on its stale answer.
+// Waiting for the fresh one is what bounds a revocation by the TTL, so that is
+// skipped only where the backend has just failed or been too slow.
+func (c *Client) refresh(ctx context.Context, q question, stale *entry) (*keys.Remote, error) {
+	switch {
+	case within(stale.failedAt.Load(), retryPause):
+	case c.failing.ongoing():
 		if c.probes.Allow() {
-			c.start(secret, digest, now)
+			c.start(q)
 		}
+	case c.slow.ongoing():
+		c.start(q)
 	default:
-		f := c.start(secret, digest, now)
-		if remote, err = f.wait(ctx, maxRefreshWait-time.Since(f.started)); answered(err) {
+		f := c.start(q)
+		if remote, err := f.wait(ctx, c.backend.Load().refreshWait()-time.Since(f.started)); answered(err) {
 			return remote, err
 		}
 	}
 	c.servedStale.Add(1)
-	return known.remote, nil
+	return stale.remote, nil
 }
-
-func within(at *time.Time, span time.Duration) bool { return at != nil && time.Since(*at) < span }
 
 func answered(err error) bool { return err == nil || errors.Is(err, keys.ErrUnknown) }
 
-// recall gives the key's entry if it has one, and the answer if that is fresh.
-func (c *Client) recall(digest keys.Digest, now time.Time) (*entry, *keys.Remote, error) {
-	if known, ok := c.known.GetIfPresent(digest); ok {
-		if now.Sub(known.asked) < c.backend.Load().TTL {
-			return known, known.remote, nil
-		}
-		return known, nil, nil
+// recall gives the last answer about a key, or nil, and whether it is within the TTL.
+func (c *Client) recall(digest keys.Digest, now time.Time) (last *entry, fresh bool) {
+	last, ok := c.known.GetIfPresent(digest)
+	if !ok {
+		last, ok = c.missing.GetIfPresent(digest)
 	}
-	if asked, ok := c.missing.GetIfPresent(digest); ok && now.Sub(asked) < c.backend.Load().TTL {
-		return nil, nil, keys.ErrUnknown
-	}
-	return nil, nil, nil
-}
-
-// start joins the flight for this key, or begins one.
-func (c *Client) start(secret string, digest keys.Digest, now time.Time) *flight {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f := c.flights[digest]; f != nil {
-		return f
-	}
-	// A flight may have landed since the caller looked.
-	known, remote, err := c.recall(digest, now)
-	if remote != nil || err != nil {
-		return &flight{remote: remote, err: err}
-	}
-	lane := c.lanes.pick(digest, known != nil)
-	if lane == nil {
-		return &flight{err: ErrBusy}
-	}
-	f := &flight{started: time.Now(), done: make(chan struct{})}
-	c.flights[digest] = f
-	lane.pending.Add(1)
-	secret = strings.Clone(secret) // it may point into the request's buffer
-	go func() {
-		b := c.backend.Load()
-		f.remote, f.err = lane.run(b.Timeout, func() (*keys.Remote, error) { return b.ask(secret, digest) })
-		c.record(digest, known, f, now)
-		lane.pending.Add(-1)
-		c.mu.Lock()
-		delete(c.flights, digest)
-		c.mu.Unlock()
-		close(f.done)
-	}()
-	return f
-}
-
-func (f *flight) wait(ctx context.Context, patience time.Duration) (*keys.Remote, error) {
-	if f.done == nil { // it never left
-		return f.remote, f.err
-	}
-	select {
-	case <-f.done:
-		return f.remote, f.err
-	case <-time.After(patience):
-		return nil, errSlow
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (c *Client) record(digest keys.Digest, known *entry, f *flight, asked time.Time) {
-	switch {
-	case f.err == nil:
-		c.found.Add(1)
-		c.known.Set(digest, &entry{remote: f.remote, asked: asked})
-		c.missing.Invalidate(digest)
-	case errors.Is(f.err, keys.ErrUnknown):
-		c.notFound.Add(1)
-		c.missing.Set(digest, asked)
-		c.known.Invalidate(digest)
-	case errors.Is(f.err, ErrBusy):
-		return
-	default:
-		c.failed.Add(1)
-		c.complaints.Do(func() {
-			c.log.Warn("key lookup failed: known keys work until they are stale, and others get 503", "error", f.err)
-		})
-		// Strangers can't make the backend look down by sending what breaks it.
-		if known != nil {
-			now := time.Now()
-			known.failedAt.Store(&now)
-			c.lastFailure.Store(&now)
-			c.failuresInARow.Add(1)
-		}
-		return
-	}
-	c.failuresInARow.Store(0)
-	c.lanes.forget(digest)
+	return last, ok && now.Sub(last.asked) < c.backend.Load().TTL
 }
 
 // Cached is the wanted keys that the backend knew when last asked, latest first.
@@ -264,6 +208,8 @@ func (c *Client) Cached(wanted func(*keys.Remote) bool) []*keys.Remote {
 // Stats are totals since New, but for Cached.
 type Stats struct {
 	Found, NotFound, Failed uint64 // questions to the backend
+	Late                    uint64 // answers that took longer than the timeout
+	Mismatched              uint64 // answers that failed the Check
 	TurnedAway              uint64 // requests that got ErrBusy
 	ServedStale             uint64 // requests let in on an answer older than the TTL
 	Cached                  int    // known keys
@@ -273,6 +219,7 @@ type Stats struct {
 func (c *Client) Stats() Stats {
 	return Stats{
 		Found: c.found.Load(), NotFound: c.notFound.Load(), Failed: c.failed.Load(),
+		Late: c.late.Load(), Mismatched: c.mismatched.Load(),
 		TurnedAway: c.turnedAway.Load(), ServedStale: c.servedStale.Load(), Cached: c.known.EstimatedSize(),
 	}
 }

@@ -29,14 +29,16 @@ type world struct {
 	asked, busy, mostBusy int
 }
 
+func anyAnswer(*keys.Remote) error { return nil }
+
 func inWorld(t *testing.T, config Config, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, latency: 5 * time.Millisecond, broken: map[string]bool{}, revoked: map[string]bool{}}
 		config.URL, config.Send = "http://backend.invalid/keys", SendSecret
-		w.client = newClient(config, slog.New(slog.DiscardHandler), w)
+		w.client = newClient(config, anyAnswer, slog.New(slog.DiscardHandler), w)
 		test(w)
-		time.Sleep(2 * config.Timeout) // for flights to land
+		time.Sleep(2 * config.lifetime()) // for flights to land
 		w.client.Close()
 	})
 }
@@ -162,7 +164,7 @@ func TestAHangingBackendSoonStopsDelayingKnownKeys(t *testing.T) {
 		w.set(func() { w.latency, w.asked = time.Hour, 0 })
 		time.Sleep(config.TTL)
 		for i := range 2000 {
-			if took := w.expect(fmt.Sprint("real", i%200), 200); took > maxRefreshWait || i > 20 && took > 0 {
+			if took := w.expect(fmt.Sprint("real", i%200), 200); took > config.refreshWait() || i > 20 && took > 0 {
 				w.Fatalf("request %d took %v", i, took)
 			}
 			time.Sleep(5 * time.Millisecond)
@@ -171,7 +173,7 @@ func TestAHangingBackendSoonStopsDelayingKnownKeys(t *testing.T) {
 			w.Errorf("asked %d times in 11 s", asked)
 		}
 		w.set(func() { w.latency, w.revoked["real7"] = time.Millisecond, true })
-		time.Sleep(config.Timeout + downFor)
+		time.Sleep(2*config.lifetime() + streakMemory)
 		w.expect("real7", 401)
 	})
 }
@@ -246,7 +248,7 @@ func TestAFloodSparesTheBackendAndKnownKeys(t *testing.T) {
 		w.expect("real-leaked", 401)
 		wait()
 		stats := w.client.Stats()
-		if w.questions() > 600+3*300+48 || w.mostBusy > 49 || stats.ServedStale > 0 || stats.TurnedAway == 0 {
+		if w.questions() > 600+3*300+48+32 || w.mostBusy > 49+16 || stats.ServedStale > 0 || stats.TurnedAway == 0 {
 			w.Errorf("asked %d times, %d at once: %+v", w.questions(), w.mostBusy, stats)
 		}
 	})
@@ -306,6 +308,96 @@ func TestNewSettingsKeepTheCacheUnlessTheBackendChanges(t *testing.T) {
 		w.expectQuestions(2)
 		if config.URL += "/v2"; w.client.Reconfigure(config) {
 			w.Error("kept one backend's answers for another")
+		}
+	})
+}
+
+func TestALateAnswerServesTheNextRequest(t *testing.T) {
+	for _, latency := range []time.Duration{120 * time.Millisecond, 3 * time.Second} {
+		for _, times := range [][2]time.Duration{{Defaults.TTL, Defaults.Stale}, {Defaults.TTL, 0}, {0, 0}} {
+			config := Defaults
+			config.TTL, config.Stale = times[0], times[1]
+			inWorld(t, config, func(w *world) {
+				w.latency = latency
+				for secret, want := range map[string]int{"real": 200, "made-up": 401} {
+					if took := w.expect(secret, 503); took != config.Timeout {
+						w.Errorf("waited %v", took)
+					}
+					time.Sleep(latency)
+					w.expect(secret, want)
+				}
+				time.Sleep(config.TTL + latency)
+				w.set(func() { w.revoked["real"] = true })
+				w.try("real")
+				time.Sleep(latency)
+				w.expect("real", 401)
+				if stats := w.client.Stats(); stats.Late < 3 || stats.Failed > 0 {
+					w.Errorf("%+v", stats)
+				}
+			})
+		}
+	}
+}
+
+func TestASlowBackendStillRevokesManyKeysAtOnce(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		const n = 500
+		for i := range n {
+			w.expect(fmt.Sprint("real", i), 200)
+			w.set(func() { w.revoked[fmt.Sprint("real", i)] = true })
+		}
+		w.set(func() { w.latency = 120 * time.Millisecond })
+		time.Sleep(Defaults.TTL)
+		for i := range n {
+			w.try(fmt.Sprint("real", i))
+		}
+		time.Sleep(2 * time.Second)
+		for i := range n {
+			w.expect(fmt.Sprint("real", i), 401)
+		}
+	})
+}
+
+func TestOneSourceCannotUseUpTheLookupsOfOthers(t *testing.T) {
+	for _, latency := range []time.Duration{time.Millisecond, 30 * time.Millisecond} {
+		for _, repeats := range []int{1, 4, 9} {
+			inWorld(t, Defaults, func(w *world) {
+				w.latency = latency
+				wait := w.flood(2*time.Second, repeats)
+				var all sync.WaitGroup
+				for i := range 80 { // half from one office, all at once; half from anywhere, all along
+					source, delay := Source{1}, time.Second
+					if i%2 == 0 {
+						source, delay = Source{2, byte(i)}, time.Duration(i)*20*time.Millisecond
+					}
+					all.Go(func() {
+						time.Sleep(delay)
+						secret := fmt.Sprint("real", i)
+						if _, err := w.client.FindFor(w.Context(), func() Source { return source }, secret, keys.DigestOf(secret), time.Now()); err != nil {
+							w.Errorf("%v, %d repeats: %s: %v", latency, repeats, secret, err)
+						}
+					})
+				}
+				all.Wait()
+				wait()
+			})
+		}
+	}
+}
+
+func TestAFloodFromManySourcesStillSparesTheBackend(t *testing.T) {
+	inWorld(t, Defaults, func(w *world) {
+		var all sync.WaitGroup
+		for i := range 20_000 {
+			all.Go(func() {
+				secret := fmt.Sprint("made-up", i)
+				_, _ = w.client.FindFor(w.Context(), func() Source { return Source{byte(i), byte(i >> 8)} }, secret, keys.DigestOf(secret), time.Now())
+			})
+			time.Sleep(100 * time.Microsecond)
+		}
+		all.Wait()
+		if w.questions() > 700+2*300+64 || w.mostBusy > 64 {
+			w.Errorf("asked %d times, %d at once", w.questions(), w.mostBusy)
 		}
 	})
 }

@@ -9,8 +9,16 @@ type Config struct {
 	Send    Send
 	TTL     time.Duration // how long an answer is believed
 	Stale   time.Duration // how long after that a known key works while the backend is down
-	Timeout time.Duration // of one question
+	Timeout time.Duration // how long a request waits for an answer
 }
+
+// lifetime is how long a question may take. It goes on after its request has
+// given up, so that a slow backend's answer serves the next request.
+func (c Config) lifetime() time.Duration { return max(c.Timeout, 5*time.Second) }
+
+// refreshWait is how long a known key waits for a fresh answer. It has a stale
+// one to fall back on, and Envoy gives up at 200 ms.
+func (c Config) refreshWait() time.Duration { return min(c.Timeout, 100*time.Millisecond) }
 
 // Send is what the backend is told about a key.
 type Send string

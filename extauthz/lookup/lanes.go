@@ -1,10 +1,12 @@
 package lookup
 
 import (
+	"errors"
 	"hash/maphash"
 	"sync/atomic"
 	"time"
 
+	"github.com/maypok86/otter/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
@@ -13,45 +15,74 @@ import (
 // maxWaiting is how many questions may wait for a lane.
 const maxWaiting = 2048
 
+// A Source is the network that a client's request came from.
+type Source [16]byte
+
 // A lane is a share of the backend. Only questions that find no key spend its
 // budget, so real keys warm a cold cache as fast as the backend can answer.
 type lane struct {
-	slots   chan struct{} // one for each question being asked
-	misses  *rate.Limiter
-	pending atomic.Int32
+	slots      chan struct{} // one for each question being asked
+	misses     *rate.Limiter
+	pending    atomic.Int32 // questions being asked, or waiting for a slot
+	maxPending int32
+	within     *lane // the lane that this one is a share of, or nil
 }
 
 func newLane(atOnce int, missesPerSecond rate.Limit, burst int) *lane {
-	return &lane{slots: make(chan struct{}, atOnce), misses: rate.NewLimiter(missesPerSecond, burst)}
+	return &lane{slots: make(chan struct{}, atOnce), misses: rate.NewLimiter(missesPerSecond, burst), maxPending: maxWaiting}
 }
 
 func (l *lane) hasBudget() bool { return l.misses.Tokens() >= 1 }
 
-func (l *lane) open() bool { return l.hasBudget() && l.pending.Load() < maxWaiting }
+func (l *lane) open() bool {
+	return l.hasBudget() && l.pending.Load() < l.maxPending && (l.within == nil || l.within.open())
+}
 
-// run calls ask in its turn, unless that takes too long or the budget is spent by then.
-func (l *lane) run(patience time.Duration, ask func() (*keys.Remote, error)) (*keys.Remote, error) {
+// idle reports whether a question would be asked at once, with budget to spare
+// even if every other in progress found no key.
+func (l *lane) idle() bool {
+	return int(l.pending.Load()) < cap(l.slots) && l.misses.Tokens() > float64(cap(l.slots))
+}
+
+func (l *lane) addPending(n int32) {
+	for ; l != nil; l = l.within {
+		l.pending.Add(n)
+	}
+}
+
+// run calls ask in its turn, unless giveUp comes first or the budget is spent by then.
+func (l *lane) run(giveUp <-chan time.Time, ask func() (*keys.Remote, error)) (remote *keys.Remote, err error) {
 	select {
 	case l.slots <- struct{}{}:
 		defer func() { <-l.slots }()
-	case <-time.After(patience):
+	case <-giveUp:
 		return nil, ErrBusy
 	}
-	if !l.hasBudget() {
+	switch {
+	case !l.hasBudget():
 		return nil, ErrBusy
+	case l.within != nil:
+		remote, err = l.within.run(giveUp, ask)
+	default:
+		remote, err = ask()
 	}
-	remote, err := ask()
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrBusy) {
 		l.misses.Reserve()
 	}
 	return remote, err
 }
 
-// lanes keep a flood of made-up keys from the real ones. Known keys have a
-// lane to themselves. A real key that is not cached yet looks like any in the
-// flood, except that its client comes back with it, so lanes are kept for that.
+// lanes keep a flood of made-up keys from the real ones. Known keys have a lane
+// to themselves. A real key that is not cached yet looks like any in the flood,
+// but for two things, and lanes are kept for each: it comes from another source,
+// and its client comes back with it.
 type lanes struct {
 	known, first, again, persistent *lane
+
+	// reserve is for when first is busy. No source can take more than a small
+	// share of it, which is that source's lane in shares.
+	reserve *lane
+	shares  *otter.Cache[Source, *lane]
 
 	// visits counts the tries of a key in the low bits of a slot, under part of
 	// its hash. A collision only loses a count.
@@ -59,7 +90,10 @@ type lanes struct {
 	seed   maphash.Seed
 }
 
-const visitBits = 0b111
+const (
+	visitBits  = 0b111
+	maxSources = 10_000
+)
 
 func newLanes() *lanes {
 	return &lanes{
@@ -67,19 +101,37 @@ func newLanes() *lanes {
 		first:      newLane(32, 200, 500),
 		again:      newLane(8, 50, 50),
 		persistent: newLane(8, 50, 50),
+		reserve:    newLane(32, 100, 200),
+		shares:     otter.Must(&otter.Options[Source, *lane]{MaximumSize: maxSources}),
 		seed:       maphash.MakeSeed(),
 	}
 }
 
-// pick is the lane for a question about this key, or nil if there is no room.
-func (l *lanes) pick(digest keys.Digest, known bool) *lane {
+// share is the part of the reserve that one source may use.
+func (l *lanes) share(source Source) *lane {
+	share, _ := l.shares.ComputeIfAbsent(source, func() (*lane, bool) {
+		share := newLane(16, 2, 10)
+		share.within, share.maxPending = l.reserve, 64
+		return share, false
+	})
+	return share
+}
+
+// pick is the lane for a question, or nil if there is no room.
+func (l *lanes) pick(q question, known bool) *lane {
 	if known {
-		if l.known.pending.Load() < maxWaiting {
+		if l.known.open() {
 			return l.known
 		}
 		return nil
 	}
-	switch visits := l.visit(digest); {
+	visits := l.visit(q.digest)
+	if l.first.idle() {
+		return l.first
+	}
+	switch share := l.share(q.source); {
+	case share.open():
+		return share
 	case visits >= 4 && l.persistent.open():
 		return l.persistent
 	case visits >= 2 && l.again.open():

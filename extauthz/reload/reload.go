@@ -25,6 +25,8 @@ type Source[T any] struct {
 	Paths func() []string
 	// Read must change nothing: its result is dropped if a writer was at work.
 	Read  func() (T, error)
+	// Doubt, if set, may reject a version that Read took, unless a signal asked for it.
+	Doubt func(T) error
 	Apply func(T)
 	// Report is told of each version: nil once it is applied, or why it was not.
 	Report func(error)
@@ -73,6 +75,9 @@ func (s *Source[T]) Watch(ctx context.Context, now <-chan os.Signal) {
 				return
 			}
 			latest = stampOf(s.Paths())
+		}
+		if err == nil && !forced && s.Doubt != nil {
+			err = s.Doubt(value)
 		}
 		// A script that replaces the file several times a second leaves it no
 		// quiet moment, but each version is whole, and may hold a revocation.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
@@ -13,6 +14,8 @@ import (
 
 // ErrNoSuchKey is for an id that has no entry.
 var ErrNoSuchKey = errors.New("no key has the id")
+
+var errSecretAsID = errors.New("a secret stands where an id or an account belongs; write a name, as headers and logs show it")
 
 // A NewKey is an entry to add. Only ID and Digest are needed.
 type NewKey struct {
@@ -76,6 +79,8 @@ func Add(path string, all ...NewKey) (added int, err error) {
 		sameID := t.before.ByID(k.ID)
 		switch sameSecret, _ := t.before.Find(k.Digest); {
 		case k.isIn(t.before):
+		case t.before.IsSecret(k.ID) || t.before.IsSecret(k.Account):
+			faults.Add(at, errSecretAsID.Error(), "")
 		case sameID != nil && sameID.Revoked:
 			faults.Add(at, fmt.Sprintf("key %q was revoked", k.ID), "choose another id")
 		case sameID != nil:
@@ -100,10 +105,17 @@ func (t *transaction) existing(id string, lookedUp bool) (*keys.Key, error) {
 	if key := t.before.ByID(id); key != nil {
 		return key, nil
 	}
-	if lookedUp {
+	switch holder, _ := t.before.Find(keys.DigestOf(id)); {
+	case holder != nil:
+		return nil, fmt.Errorf("that is the secret of key %q; name the key by its id", holder.ID)
+	case t.before.IsSecret(id):
+		return nil, errSecretAsID
+	case keys.IsPattern(id):
+		return nil, fmt.Errorf("%q is not a pattern, and no key has it as its id; name each key by itself", yamlfile.Mask(id))
+	case lookedUp:
 		return &keys.Key{ID: id}, nil
 	}
-	return nil, fmt.Errorf("%s: %w %q", t.path, ErrNoSuchKey, id)
+	return nil, fmt.Errorf("%s: %w %q", t.path, ErrNoSuchKey, yamlfile.Mask(id))
 }
 
 // Revoke removes a key's hashes and marks it revoked. With lookedUp, it adds an
@@ -216,13 +228,16 @@ func Limit(path string, change LimitChange) error {
 	maps.Copy(want, key.Limits)
 	for _, name := range change.Unset {
 		if _, found := want[name]; !found {
-			return fmt.Errorf("key %q has no override of %s", key.ID, name)
+			return fmt.Errorf("key %q has no override of %s", key.ID, yamlfile.Mask(name))
 		}
 		delete(want, name)
 	}
 	maps.Copy(want, change.Set)
 	var limits yamlfile.Pairs
 	for _, name := range slices.Sorted(maps.Keys(change.Set)) {
+		if policy, _, named := strings.Cut(name, "."); named && key.Policies != nil && !slices.Contains(key.Policies, policy) {
+			return fmt.Errorf("key %q may not use policy %q, so the override would have no effect; add it to the key's policies first", key.ID, yamlfile.Mask(policy))
+		}
 		limits = append(limits, yamlfile.Pair{Name: name, Value: change.Set[name].Value()})
 	}
 	alone := append(identity(key.ID, key.Account), yamlfile.Pair{Name: "limits", Value: limits})
@@ -254,7 +269,7 @@ func check(entry yamlfile.Pairs, against func(*keys.Set) yamlfile.Faults) error 
 	}
 	var errs []error
 	for _, fault := range against(set) {
-		errs = append(errs, fmt.Errorf("%s; %s", fault.Problem, fault.Fix))
+		errs = append(errs, fault)
 	}
 	return errors.Join(errs...)
 }

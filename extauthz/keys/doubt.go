@@ -1,0 +1,150 @@
+package keys
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+)
+
+// A doubt is something in a valid keys file that may not do what it seems to.
+// How much it matters depends on whether there is a lookup backend, whose keys
+// the file may also speak of.
+type doubt struct {
+	yamlfile.Fault
+	alone, withLookup level
+}
+
+type level uint8
+
+const (
+	fine level = iota
+	note
+	warning
+	levels
+)
+
+// maxDoubts bounds those of one kind, as a mistake may be on every line.
+const maxDoubts = 200
+
+// Doubts are the settings that do nothing or not what they seem to, and notes on
+// those that may be meant. hasLookup says whether there is a lookup backend.
+func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Faults) {
+	for _, d := range s.doubts {
+		level := d.alone
+		if hasLookup {
+			level = d.withLookup
+		}
+		switch level {
+		case warning:
+			warnings = append(warnings, d.Fault)
+		case note:
+			notes = append(notes, d.Fault)
+		}
+	}
+	return warnings, notes
+}
+
+func (b *builder) doubt(alone, withLookup level, at yamlfile.Position, problem, fix string) {
+	if b.doubted[alone][withLookup]++; b.doubted[alone][withLookup] <= maxDoubts {
+		b.set.doubts = append(b.set.doubts, doubt{at.Fault(problem, fix), alone, withLookup})
+	}
+}
+
+// IsPattern reports whether a name looks like a wildcard or a regular
+// expression. Ids and accounts are only ever compared whole.
+func IsPattern(name string) bool {
+	return strings.Contains(name, "*") || strings.HasSuffix(name, ".+") || strings.HasPrefix(name, "^")
+}
+
+func (b *builder) doubtKey(entry *keyEntry) {
+	for _, blank := range entry.Blanks {
+		switch blank.Value {
+		case "revoked":
+			b.doubt(warning, warning, blank.Position, "revoked: has no value, so the key is not revoked", "write revoked: true, or remove it")
+		case "policies":
+			b.doubt(warning, warning, blank.Position, "policies: has no value, so the key may use every policy", "list them, write [] for none, or remove it")
+		}
+	}
+	switch hasSecret := entry.SHA256 != nil || len(entry.Previous) > 0; {
+	case hasSecret:
+	case IsPattern(string(entry.ID)):
+		b.doubt(warning, warning, entry.Position, fmt.Sprintf("the id %q is not a pattern, and stands for no other key", entry.ID), "write an entry for each id")
+	case !entry.Revoked:
+		b.doubt(warning, fine, entry.Position, "this key has no sha256, and there is no lookup, so nobody can use it", "add its sha256, or name the --config that has the lookup")
+	}
+}
+
+// doubtSecretsAsNames finds secrets that were pasted as an id or an account.
+func (b *builder) doubtSecretsAsNames() {
+	for i := range int32(b.set.Len()) {
+		if id, account := b.set.namesOf(i); b.set.IsSecret(id) || account != "" && b.set.IsSecret(account) {
+			b.doubt(warning, warning, b.keyAt[i], "this key's id or account is a secret, which headers and logs would show", "write a name there, and rotate the secret")
+		}
+	}
+}
+
+// doubtAccounts finds entries of `accounts` that miss the keys they were meant for.
+func (b *builder) doubtAccounts() {
+	s := b.set
+	if len(s.accounts) == 0 {
+		return
+	}
+	used := map[string]bool{}
+	entryless := map[string]string{} // the keys' accounts that have no entry, by their lower case
+	for i := range int32(s.Len()) {
+		if _, name := s.namesOf(i); s.records[i].account > 0 {
+			used[name] = true
+		} else if name != "" {
+			entryless[strings.ToLower(name)] = name
+		}
+	}
+	// Names that differ in a digit are neighbours, not slips: customer-41 and customer-42.
+	byDigits := map[string][]string{}
+	if len(used) < len(s.accounts) {
+		for _, name := range slices.Sorted(maps.Values(entryless)) {
+			byDigits[digitsOf(name)] = append(byDigits[digitsOf(name)], name)
+		}
+	}
+	comparisons := 1_000_000 // bounds the search for typos, which tries every pair
+	for _, name := range slices.Sorted(maps.Keys(s.accounts)) {
+		at := b.accountAt[name]
+		if other, found := entryless[strings.ToLower(name)]; found {
+			b.doubt(warning, warning, at, fmt.Sprintf("account %q does not apply to the keys that say %q, as letter case matters", name, other),
+				"spell them alike, or give each an entry of its own")
+			continue
+		}
+		if used[name] {
+			continue
+		}
+		problem, candidates := fmt.Sprintf("no key in the file has the account %q", name), byDigits[digitsOf(name)]
+		if comparisons -= len(candidates); comparisons < 0 {
+			candidates = nil
+		}
+		nearest, isSlip := yamlfile.Nearest(name, candidates)
+		switch namesake := s.ByID(name); {
+		case IsPattern(name):
+			b.doubt(warning, warning, at, problem, "a name is not a pattern: write an entry for each account, or change the limit in cupo.yaml")
+		case isSlip:
+			b.doubt(warning, note, at, problem, fmt.Sprintf("did you mean %q? If not, give that account an entry too", nearest))
+		case namesake != nil && namesake.Account == "":
+			b.doubt(warning, fine, at, problem, "the key with that id has no account; give it one")
+		case slices.Contains([]string{"default", "_", "all"}, name):
+			b.doubt(warning, note, at, problem, "no entry applies to other accounts; to change a limit for all, do so in cupo.yaml")
+		default:
+			b.doubt(note, fine, at, problem, "its settings apply once one has")
+		}
+	}
+}
+
+func digitsOf(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) {
+			return r
+		}
+		return -1
+	}, name)
+}

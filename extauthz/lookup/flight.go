@@ -1,0 +1,144 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
+)
+
+// A question is one request's need for an answer from the backend.
+type question struct {
+	secret string
+	digest keys.Digest
+	source Source
+	asked  time.Time
+}
+
+// A flight is the one question about a key that all its requests wait for.
+type flight struct {
+	started time.Time
+	done    chan struct{}
+	remote  *keys.Remote
+	err     error
+}
+
+// start joins the flight for this key, or begins one.
+func (c *Client) start(q question) *flight {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.flights[q.digest]; f != nil {
+		return f
+	}
+	// A flight may have landed since the caller looked.
+	last, fresh := c.recall(q.digest, q.asked)
+	if fresh {
+		remote, err := last.answer()
+		return &flight{remote: remote, err: err}
+	}
+	lane := c.lanes.pick(q, last.isKey())
+	if lane == nil {
+		return &flight{err: ErrBusy}
+	}
+	f := &flight{started: time.Now(), done: make(chan struct{})}
+	c.flights[q.digest] = f
+	lane.addPending(1)
+	q.secret = strings.Clone(q.secret) // it may point into the request's buffer
+	go func() {
+		c.fly(f, lane, q, last)
+		lane.addPending(-1)
+		c.mu.Lock()
+		delete(c.flights, q.digest)
+		c.mu.Unlock()
+		close(f.done)
+	}()
+	return f
+}
+
+// fly asks the backend in the lane's turn, and records what came of it. Only
+// known keys tell of the backend's health, so that strangers can't make it look
+// down by sending what breaks it.
+func (c *Client) fly(f *flight, lane *lane, q question, last *entry) {
+	b := c.backend.Load()
+	if last.isKey() {
+		overdue := time.AfterFunc(b.refreshWait(), c.slow.extend)
+		defer overdue.Stop()
+	}
+	var took time.Duration // by the backend, without the wait for a turn
+	f.remote, f.err = lane.run(time.After(b.lifetime()), func() (*keys.Remote, error) {
+		defer func(start time.Time) { took = time.Since(start) }(time.Now())
+		return b.ask(q.secret, q.digest)
+	})
+	switch {
+	case answered(f.err):
+		c.keep(q.digest, &entry{remote: f.remote, asked: q.asked, late: time.Since(f.started) >= b.Timeout})
+		c.noteSpeed(took, b.Config)
+	case !errors.Is(f.err, ErrBusy):
+		c.noteFailure(f.err, last)
+	}
+}
+
+func (f *flight) wait(ctx context.Context, patience time.Duration) (*keys.Remote, error) {
+	if f.done == nil { // it never left
+		return f.remote, f.err
+	}
+	select {
+	case <-f.done:
+		return f.remote, f.err
+	case <-time.After(patience):
+		return nil, errSlow
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Client) keep(digest keys.Digest, answer *entry) {
+	if answer.isKey() {
+		c.found.Add(1)
+		c.known.Set(digest, answer)
+		c.missing.Invalidate(digest)
+		c.inspect(answer.remote, digest)
+	} else {
+		c.notFound.Add(1)
+		c.missing.Set(digest, answer)
+		c.known.Invalidate(digest)
+	}
+	c.failing.end()
+	c.lanes.forget(digest)
+}
+
+// inspect reports an answer that is valid, but does not do what the backend meant.
+func (c *Client) inspect(remote *keys.Remote, digest keys.Digest) {
+	if remote.Shows(digest) {
+		c.mismatched.Add(1)
+		c.log.Warn("the lookup backend gave a key's secret as its id, account or plan, which headers and logs show; answer with a name")
+	} else if err := c.check(remote); err != nil {
+		c.mismatched.Add(1)
+		c.log.Warn("a looked-up key is served, but some of its settings do not fit the policies", "key", remote.ID(), "error", err.Error())
+	}
+}
+
+func (c *Client) noteSpeed(took time.Duration, config Config) {
+	if took < config.refreshWait() {
+		c.slow.end()
+	}
+	if took >= config.Timeout {
+		c.late.Add(1)
+		c.lateComplaints.Do(func() {
+			c.log.Warn("the lookup backend answered after the timeout: a new key gets 503 until its answer has come", "took", took, "timeout", config.Timeout)
+		})
+	}
+}
+
+func (c *Client) noteFailure(err error, last *entry) {
+	c.failed.Add(1)
+	c.complaints.Do(func() {
+		c.log.Warn("key lookup failed: known keys work until they are stale, and others get 503", "error", err)
+	})
+	if last.isKey() {
+		last.failedAt.Store(new(time.Now()))
+		c.failing.extend()
+	}
+}
