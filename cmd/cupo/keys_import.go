@@ -11,7 +11,9 @@ import (
 type keysImportCmd struct {
 	CSV string `arg:"" optional:"" default:"-" env:"-" help:"The file to read, instead of stdin."`
 	keysFlag
-	Hashed bool `env:"-" help:"The second column is the secret's SHA-256, in hex."`
+	Hashed     bool         `env:"-" help:"The second column is the secret's SHA-256, in hex."`
+	AllowShort bool         `env:"-" help:"Take secrets of under 16 characters, though they can be guessed."`
+	Columns    edit.Columns `env:"-" placeholder:"id=NAME,secret=NAME" help:"The headings of an export's columns: id, secret or sha256, and perhaps account and expires. The rest are left out."`
 }
 
 func (c *keysImportCmd) Run() error {
@@ -24,7 +26,7 @@ func (c *keysImportCmd) Run() error {
 		defer file.Close()
 		name, input = c.CSV, file
 	}
-	all, err := edit.ReadCSV(name, input, c.Hashed)
+	all, err := edit.ReadCSV(name, input, edit.CSVOptions{Hashed: c.Hashed, AllowShort: c.AllowShort, Columns: c.Columns})
 	added := 0
 	if err == nil {
 		added, err = edit.Add(c.Keys, all...)

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,14 +70,17 @@ func byHash(k stack.Key) string { return fmt.Sprint(map[string]string{"sha256": 
 func withLookup(t *testing.T, settings, keysFile string, entries map[string]string) (*stack.Stack, *backend) {
 	t.Helper()
 	t.Parallel()
+	if !strings.Contains(settings, "timeout") {
+		settings += ", timeout: 10s"
+	}
 	b := &backend{entries: entries, asked: map[string]int{}}
 	server := httptest.NewServer(b)
 	t.Cleanup(server.Close)
 	return own(t, stack.Options{
 		Keys:  keysFile,
 		Files: map[string]string{"lookup.token": lookupToken + "\n"},
-		Config: hourly + "plans: {pro: {api.key: 30}}\n" +
-			fmt.Sprintf("lookup: {url: %q, token_file: lookup.token, timeout: 10s, %s}\n", server.URL, settings),
+		Config: hourly + "plans: {pro: {api.key: 30}}\ntrusted_hops: 1\n" +
+			fmt.Sprintf("lookup: {url: %q, token_file: lookup.token, %s}\n", server.URL, settings),
 	}), b
 }
 
@@ -197,5 +202,71 @@ func TestAFloodOfMadeUpKeysNeitherSwampsTheBackendNorDisturbsAKnownKey(t *testin
 	b.change(func() { atOnce = b.mostAtOnce })
 	if atOnce > 100 || b.timesAsked(byHash(customer)) != 1 {
 		t.Errorf("the backend had %d questions at once, and %d about the known key", atOnce, b.timesAsked(byHash(customer)))
+	}
+}
+
+func TestABackendSlowerThanTheTimeoutStillAdmitsAndRevokes(t *testing.T) {
+	s, b := withLookup(t, "ttl: 1s, timeout: 100ms", "", map[string]string{byHash(customer): `{"id": "customer"}`})
+	b.change(func() { b.delay = 300 * time.Millisecond })
+	c := as(t, s, customer)
+	c.get("/quota").want(503)
+	c.settles("/quota", 200)
+	b.change(func() { clear(b.entries) })
+	c.settles("/quota", 401)
+	if metric(t, s, "cupo_lookups_late_total") < 2 || !strings.Contains(s.Replicas[0].Log(), "answered after the timeout") {
+		t.Error("the late answers were not reported")
+	}
+}
+
+func TestAnAnswerThatNamesWhatDoesNotExistIsLoggedAndCounted(t *testing.T) {
+	plan, limit, policy, exposed := key("plan", "", ""), key("limit", "", ""), key("policy", "", ""), key("exposed", "", "")
+	s, _ := withLookup(t, "ttl: 1h", "", map[string]string{
+		byHash(customer): `{"id": "customer", "policies": ["api"], "limits": {"api.key": 5}, "account_settings": {"plan": "pro"}}`,
+		byHash(plan):     `{"id": "plan", "account": "acme", "account_settings": {"plan": "gold"}}`,
+		byHash(limit):    `{"id": "limit", "limits": {"api.kye": 5}}`,
+		byHash(policy):   `{"id": "policy", "policies": ["apj"]}`,
+		byHash(exposed):  `{"id": "exposed", "account_settings": {"plan": "` + exposed.Secret + `"}}`,
+	})
+	as(t, s, customer).get("/").want(200, "RateLimit-Limit: 5")
+	for _, k := range []stack.Key{plan, limit, exposed} {
+		as(t, s, k).get("/").want(200, "RateLimit-Limit: 10")
+	}
+	as(t, s, policy).get("/").want(403)
+	for _, want := range []string{"gold", "api.kye", "apj", "a key's secret"} {
+		eventually(t, want+" in the log", func() bool { return strings.Contains(s.Replicas[0].Log(), want) })
+	}
+	if got := metric(t, s, "cupo_lookups_mismatched_total"); got != 4 || strings.Contains(s.Replicas[0].Log(), exposed.Secret) {
+		t.Errorf("counted %v of 4, or logged a secret", got)
+	}
+}
+
+func TestAFloodFromOneAddressLeavesLookupsForTheOthers(t *testing.T) {
+	entries, customers := map[string]string{}, make([]stack.Key, 40)
+	for i := range customers {
+		customers[i] = key(fmt.Sprint("customer", i), "", "")
+		entries[byHash(customers[i])] = fmt.Sprintf(`{"id": %q}`, customers[i].ID)
+	}
+	s, b := withLookup(t, "ttl: 1h", "", entries)
+	b.change(func() { b.delay = 20 * time.Millisecond })
+
+	var done atomic.Bool
+	var sent atomic.Int64
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer done.Store(true)
+	flooder, deadline := stranger(t, s).with("X-Forwarded-For", "203.0.113.9"), time.Now().Add(patience)
+	for range 64 {
+		flood.Go(func() {
+			for !done.Load() && time.Now().Before(deadline) {
+				again := flooder.with("X-API-Key", fmt.Sprint("made-up", sent.Add(1)))
+				for range 4 {
+					again.get("/quota")
+				}
+			}
+		})
+	}
+	eventually(t, "the flood to use up its lookups", func() bool { return metric(t, s, "cupo_lookups_turned_away_total") > 500 })
+	for _, k := range customers {
+		as(t, s, k).with("X-Forwarded-For", freshAddress()).get("/quota").want(200)
 	}
 }

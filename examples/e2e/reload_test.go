@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -218,4 +219,29 @@ func TestNothingHoldsBackARevocation(t *testing.T) {
 	if log := s.Replicas[0].Log(); !strings.Contains(log, "api.kye") {
 		t.Errorf("the typo is not in the log:\n%s", log)
 	}
+}
+
+func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
+	t.Parallel()
+	leaked, later := key("leaked", "", ""), key("later", "", "")
+	start := fmt.Sprintf("keys:\n  - id: leaked\n    sha256: %s\n", stack.Hash(leaked.Secret))
+	rest := fmt.Sprintf("    revoked: true\n  - {id: later, sha256: %s}\n", stack.Hash(later.Secret))
+	s := own(t, stack.Options{Config: hourly, Keys: start + rest})
+	logged := func(pattern string) {
+		t.Helper()
+		eventually(t, pattern+" in the log", func() bool { return regexp.MustCompile(pattern).MatchString(s.Replicas[0].Log()) })
+	}
+
+	must(t, s.WriteFile(stack.KeysFile, start))
+	logged("send SIGHUP to accept it")
+	as(t, s, leaked).get("/").want(401)
+	as(t, s, later).get("/").want(200)
+	if metric(t, s, "cupo_file_rejected") != 1 {
+		t.Error("the file is not marked as rejected")
+	}
+
+	must(t, s.Replicas[0].Signal(syscall.SIGHUP))
+	as(t, s, later).settles("/quota", 401)
+	as(t, s, leaked).get("/").want(200)
+	logged(`keys"?[=:]1\W+added"?[=:]0\W+removed"?[=:]1`)
 }

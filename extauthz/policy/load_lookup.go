@@ -74,7 +74,7 @@ func (c *compiler) checkLookupURL(e *lookupEntry, config *lookup.Config) {
 		c.faults.Add(at, "the lookup url is not an http or https URL", "write it like http://127.0.0.1:8081/keys")
 		return
 	}
-	if placeholder.MatchString(u.Host + u.Path + "?" + u.RawQuery) {
+	if placeholder.MatchString("/" + u.Host + u.Path + "?" + u.RawQuery) {
 		warnings.Add(at, "the lookup url is used as written: nothing is filled in for a placeholder or a variable", "write a fixed URL; the key's hash is in the body of the POST")
 	}
 	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {

@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -11,7 +12,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"
 )
 
-func with(t *testing.T, variables string) (*Tracer, error) {
+func with(t *testing.T, variables string) (*Tracer, error) { return logging(t, variables, io.Discard) }
+
+func logging(t *testing.T, variables string, log io.Writer) (*Tracer, error) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
 			t.Setenv(name, "")
@@ -21,7 +24,7 @@ func with(t *testing.T, variables string) (*Tracer, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv("OTEL_"+name, value)
 	}
-	return FromEnvironment(t.Context(), "v1", slog.New(slog.DiscardHandler))
+	return FromEnvironment(t.Context(), "v1", slog.New(slog.NewTextHandler(log, nil)))
 }
 
 func TestTracingIsOffUnlessAskedFor(t *testing.T) {
@@ -41,13 +44,34 @@ func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 	}
 }
 
-func TestASettingThatIsNotSupportedIsAnError(t *testing.T) {
-	for variables, want := range map[string]string{
-		"TRACES_EXPORTER=zipkin":                                "use otlp or none",
-		"TRACES_EXPORTER=otlp EXPORTER_OTLP_PROTOCOL=http/json": "use grpc or http/protobuf",
+func TestAMalformedVariableIsAWarningThatShowsNoSecret(t *testing.T) {
+	collector := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer collector.Close()
+	for variable, want := range map[string]string{
+		"RESOURCE_ATTRIBUTES=a=b,":                          "OTEL_RESOURCE_ATTRIBUTES",
+		"RESOURCE_ATTRIBUTES=hunter2":                       "OTEL_RESOURCE_ATTRIBUTES",
+		"TRACES_EXPORTER=pigeon":                            "use otlp or none",
+		"TRACES_EXPORTER=otlp,console":                      "use otlp or none",
+		"EXPORTER_OTLP_PROTOCOL=http/xml":                   "use grpc or http/protobuf",
+		"EXPORTER_OTLP_HEADERS=Authorization:hunter2":       "parse headers",
+		"EXPORTER_OTLP_HEADERS=api-key=hunter2%zz":          "header value",
+		"EXPORTER_OTLP_TIMEOUT=10s":                         "parse duration",
+		"EXPORTER_OTLP_TRACES_ENDPOINT=http://me:hunter2@[": "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+		"EXPORTER_OTLP_TRACES_ENDPOINT=localhost:4318":      "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+		"BSP_MAX_QUEUE_SIZE=-1":                             "OTEL_BSP_MAX_QUEUE_SIZE",
+		"BSP_MAX_QUEUE_SIZE=99999999999999":                 "OTEL_BSP_MAX_QUEUE_SIZE",
+		"BSP_MAX_EXPORT_BATCH_SIZE=-1":                      "OTEL_BSP_MAX_EXPORT_BATCH_SIZE",
+		"BSP_SCHEDULE_DELAY=0":                              "OTEL_BSP_SCHEDULE_DELAY",
+		"SDK_DISABLED=yes":                                  "OTEL_SDK_DISABLED",
+		"TRACES_SAMPLER=sometimes":                          "sampler",
+		"PROPAGATORS=pigeon":                                "pigeon",
 	} {
-		if _, err := with(t, variables); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v", variables, err)
+		var log strings.Builder
+		tracer, err := logging(t, "EXPORTER_OTLP_ENDPOINT="+collector.URL+" "+variable, &log)
+		tracer.ServerOption()
+		tracer.Close()
+		if tracer == nil || err != nil || !strings.Contains(log.String(), want) || strings.Contains(log.String(), "hunter2") {
+			t.Errorf("%s: got %v, %v, and the log %s", variable, tracer, err, &log)
 		}
 	}
 }

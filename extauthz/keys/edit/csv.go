@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -23,9 +24,36 @@ type row struct {
 	cells []string // trimmed, with no empty ones at the end
 }
 
+// cell is "" for a column that the row does not reach, or -1.
+func (r row) cell(i int) string {
+	if i < 0 || i >= len(r.cells) {
+		return ""
+	}
+	return r.cells[i]
+}
+
+// value is the cell, or "" where a database has written its null. Keys that
+// shared an account named NULL would share its quota.
+func (r row) value(i int) string {
+	if slices.Contains([]string{"NULL", "null", `\N`, "#N/A"}, r.cell(i)) {
+		return ""
+	}
+	return r.cell(i)
+}
+
+// CSVOptions are the flags of `cupo keys import`.
+type CSVOptions struct {
+	Hashed     bool // the secrets are given as their SHA-256
+	AllowShort bool
+	Columns    Columns // if zero, cupo must know every column
+}
+
+// shortestSecret keeps out those that can be found by trying them all.
+const shortestSecret = 16
+
 // ReadCSV reads rows of ID,SECRET[,ACCOUNT], or of those columns in the order
 // that a header gives. Its faults never quote a secret.
-func ReadCSV(name string, input io.Reader, hashed bool) ([]NewKey, error) {
+func ReadCSV(name string, input io.Reader, options CSVOptions) ([]NewKey, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(input, textunicode.BOMOverride(transform.Nop)), keys.MaxSize+1))
 	if err != nil {
 		return nil, err
@@ -37,7 +65,7 @@ func ReadCSV(name string, input io.Reader, hashed bool) ([]NewKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	layout, rows, faults := readHeader(rows, hashed)
+	layout, rows, faults := readHeader(rows, options)
 	if faults != nil {
 		return nil, faults.Err()
 	}
@@ -50,7 +78,7 @@ func ReadCSV(name string, input io.Reader, hashed bool) ([]NewKey, error) {
 		secrets = make(map[keys.Digest]int, len(rows))
 	)
 	for _, r := range rows {
-		key, err := layout.key(r, hashed)
+		key, err := layout.key(r, options.AllowShort)
 		sameID, idSeen := ids[key.ID]
 		sameSecret, secretSeen := secrets[key.Digest]
 		switch {
@@ -120,39 +148,58 @@ func separator(data []byte) rune {
 var (
 	rounded   = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 	hexDigest = regexp.MustCompile(`^[[:xdigit:]]{64}$`)
+	// Dashboards and exports show these in place of a secret.
+	redacted = regexp.MustCompile(`\*{4}|•|…|\.\.\.|(?i)^\W*(redacted|hidden|masked|x{8,})\W*$`)
+	// The prefixes of bcrypt, Argon2, crypt and Django's hashes.
+	passwordHash = regexp.MustCompile(`^(\$(2[abxy]|argon2\w+|[156]|scrypt|pbkdf2[\w-]*)|pbkdf2_sha\d+)\$`)
 )
 
-func (l layout) key(r row, hashed bool) (NewKey, error) {
-	cell := func(i int) string {
-		if i < 0 || i >= len(r.cells) {
-			return ""
-		}
-		return r.cells[i]
-	}
+func (l layout) key(r row, allowShort bool) (NewKey, error) {
 	var id, account keys.Name
-	if err := id.UnmarshalText([]byte(cell(l.id))); err != nil {
+	if err := id.UnmarshalText([]byte(r.cell(l.id))); err != nil {
 		return NewKey{}, fmt.Errorf("id: %w", err)
 	}
-	// Keys that shared an account named NULL would share its quota.
-	if name := cell(l.account); name != "NULL" && name != `\N` {
-		if err := account.UnmarshalText([]byte(name)); err != nil {
-			return NewKey{}, fmt.Errorf("account: %w", err)
-		}
+	if err := account.UnmarshalText([]byte(r.value(l.account))); err != nil {
+		return NewKey{}, fmt.Errorf("account: %w", err)
 	}
-	secret := cell(l.secret)
+	secret := r.value(l.secret)
 	key := NewKey{Position: r.Position, ID: string(id), Account: string(account), Digest: keys.DigestOf(secret)}
 	switch {
 	case len(r.cells) > l.width:
 		return key, fmt.Errorf("%d values where at most %d belong; remove the others, or quote a value that holds a separator", len(r.cells), l.width)
-	case id == "" || secret == "" || secret == "NULL" || secret == `\N`:
+	case r.value(l.id) == "" || secret == "":
 		return key, errors.New("the id or the secret is missing; write ID,SECRET[,ACCOUNT]")
-	case rounded.MatchString(secret) || rounded.MatchString(key.ID):
+	case rounded.MatchString(secret) || rounded.MatchString(key.ID) || rounded.MatchString(key.Account):
 		return key, errors.New("a spreadsheet has rounded a long number here; export the column as text")
-	case hashed:
-		return key, key.Digest.UnmarshalText([]byte(secret))
-	case !utf8.ValidString(secret) || strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return key, errors.New("the secret holds a character that no header can carry; remove it, and save the file as UTF-8")
+	case !l.hashed && (secret == key.ID || secret == key.Account):
+		return key, errSecretAsID
+	}
+	for _, ending := range l.endings {
+		if err := ending.check(r); err != nil {
+			return key, err
+		}
+	}
+	if err := key.Expires.UnmarshalText([]byte(r.value(l.expires))); err != nil {
+		return key, fmt.Errorf("expires: %w", err)
+	}
+	if l.hashed {
+		err := key.Digest.UnmarshalText([]byte(secret))
+		return key, err
 	}
 	key.LooksHashed = hexDigest.MatchString(secret)
-	return key, nil
+	return key, checkSecret(secret, allowShort)
+}
+
+func checkSecret(secret string, allowShort bool) error {
+	switch {
+	case !utf8.ValidString(secret) || strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return errors.New("the secret holds a character that no header can carry; remove it, and save the file as UTF-8")
+	case redacted.MatchString(secret):
+		return errors.New("the export has masked this secret; export it whole")
+	case passwordHash.MatchString(secret):
+		return errors.New("this is a password hash, which cupo can't check; import the secret or its SHA-256, or use lookup with send: secret")
+	case !allowShort && utf8.RuneCountInString(secret) < shortestSecret:
+		return fmt.Errorf("the secret has under %d characters, so it could be guessed; issue a new one with cupo keys add, or import it with --allow-short", shortestSecret)
+	}
+	return nil
 }

@@ -3,74 +3,158 @@ package edit
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // A layout is the column of each value, or -1.
-type layout struct{ id, secret, account, width int }
+type layout struct {
+	id, secret, account, expires int
+	width                        int
+	hashed                       bool     // the secret's column holds its SHA-256
+	endings                      []ending // the columns left out that may end a key
+}
 
 var (
 	idHeading      = regexp.MustCompile(`^((api)?key)?(id|name)$`)
 	secretHeading  = regexp.MustCompile(`^((api|secret|access)?(key|token)|(api|key)?secret|password)$`)
 	hashHeading    = regexp.MustCompile(`^((api)?key|secret|token)?(sha256|hash|digest)$`)
 	accountHeading = regexp.MustCompile(`^(account|customer|tenant|org)(id|name)?$`)
-	notInHeading   = regexp.MustCompile(`[ _#-]`)
+	notInHeading   = regexp.MustCompile(`[\s\x{a0}_#?.-]`)
 )
 
+// squeezed is a heading without the case and punctuation that exports differ in.
+func squeezed(heading string) string {
+	return notInHeading.ReplaceAllString(strings.ToLower(heading), "")
+}
+
 func (r row) column(heading *regexp.Regexp) int {
-	return slices.IndexFunc(r.cells, func(cell string) bool {
-		return heading.MatchString(notInHeading.ReplaceAllString(strings.ToLower(cell), ""))
-	})
+	return slices.IndexFunc(r.cells, func(cell string) bool { return heading.MatchString(squeezed(cell)) })
+}
+
+// repeats reports whether r is the header again, as in exports that were joined.
+func (r row) repeats(header row) bool {
+	return slices.EqualFunc(r.cells, header.cells, strings.EqualFold)
 }
 
 // readHeader takes any header off the rows. A header or a total that is taken
 // for a key makes a secret that anyone can guess, so anything doubtful is a fault.
-func readHeader(rows []row, hashed bool) (layout, []row, yamlfile.Faults) {
+func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults yamlfile.Faults) {
+	l = layout{id: 0, secret: 1, account: 2, expires: -1, width: 3, hashed: options.Hashed}
 	first := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 }) // after any title
-	plain := layout{id: 0, secret: 1, account: 2, width: 3}
 	if first < 0 {
-		return plain, rows, nil
+		return l, rows, nil
 	}
-	var (
-		header, last = rows[first], rows[len(rows)-1]
-		named        = layout{header.column(idHeading), max(header.column(secretHeading), header.column(hashHeading)), header.column(accountHeading), len(header.cells)}
-		known        int
-		faults       yamlfile.Faults
-	)
-	for _, column := range []int{named.id, named.secret, named.account} {
+	header := rows[first]
+	var isHeader bool
+	if options.Columns != (Columns{}) {
+		isHeader = true
+		l, faults = options.Columns.layout(header, options.Hashed)
+	} else if named, ok, problems := knownLayout(header, options.Hashed); ok {
+		l, isHeader, faults = named, true, problems
+	}
+	switch {
+	case faults != nil:
+		return l, nil, faults
+	case isHeader:
+		rows = slices.DeleteFunc(rows[first+1:], func(r row) bool { return r.repeats(header) })
+		if !l.hashed && hashHeading.MatchString(squeezed(header.cell(l.secret))) {
+			faults.Add(header.Position, "the header says that these are hashes", "add --hashed")
+		}
+	case couldBeHeader(header, rows[first+1:]):
+		faults.Add(header.Position, "this row could be a header, and a header must not become a key",
+			"if it is one, name its columns, as in --columns id=NAME,secret=NAME; if it is a key, put the line id,secret,account above it")
+		return l, nil, faults
+	}
+	return l, rows, append(faults, l.strays(rows)...)
+}
+
+// knownLayout reads a header that has the usual names for cupo's columns.
+func knownLayout(header row, hashed bool) (l layout, isHeader bool, faults yamlfile.Faults) {
+	l = layout{
+		id: header.column(idHeading), secret: max(header.column(secretHeading), header.column(hashHeading)), account: header.column(accountHeading),
+		expires: -1, width: len(header.cells), hashed: hashed,
+	}
+	known := 0
+	for _, column := range []int{l.id, l.secret, l.account} {
 		if column >= 0 {
 			known++
 		}
 	}
-	if standsOut(last, rows[first+1:max(first+1, len(rows)-1)], aCount) && named.secret <= 1 {
-		faults.Add(last.Position, "this looks like a total", "remove it; if it is a key, import it by itself")
-	}
-	switch isHeader := known > 1 || named.secret == 1; {
-	case !isHeader && standsOut(header, rows[first+1:], aWord):
-		faults.Add(header.Position, "this looks like a header, with names that cupo does not know", "write id,secret,account; if it is a key, put that header above it")
-	case !isHeader:
-		return plain, rows, faults
-	case known < named.width: // a column such as "revoked" must not be dropped in silence
-		faults.Add(header.Position, "the header has a column that cupo does not know", "keep only the columns id, secret and account, under those names")
-	case named.id < 0 || named.secret < 0:
+	switch {
+	case known <= 1 && l.secret != 1:
+		return l, false, nil
+	case known < l.width: // a column such as "revoked" must not be dropped in silence
+		faults.Add(header.Position, "the header has a column that cupo does not know", "name those to use, as in --columns id=NAME,secret=NAME,account=NAME")
+	case l.id < 0 || l.secret < 0:
 		faults.Add(header.Position, "the header lacks the id or the secret", "export both columns")
-	case header.column(hashHeading) >= 0 && !hashed:
-		faults.Add(header.Position, "the header says that these are hashes", "add --hashed")
 	}
-	return named, slices.DeleteFunc(rows[first+1:], func(r row) bool { return slices.Equal(r.cells, header.cells) }), faults
+	return l, true, faults
 }
 
 var (
-	aWord  = regexp.MustCompile(`^[\pL _]{1,15}$`)
-	aCount = regexp.MustCompile(`^\d{1,7}$`)
+	// numberedTerm is a word with digits in it that headings and titles use.
+	numberedTerm = regexp.MustCompile(`(?i)(sha|base|md|oauth|utf|aes|uuid|[^[:alnum:]]v)[_-]?\d{1,3}|\d{4}-\d\d-\d\d([T_-][\d:.-]+Z?)?`)
+	randomPart   = regexp.MustCompile(`\d[[:alpha:]]+\d|\d{10}|[[:xdigit:]]{16}|[[:xdigit:]]{8}-[[:xdigit:]]{4}-|([[:lower:]][[:upper:]][[:alnum:]]?){5}|^cupo_[A-Z2-7]{26}$`)
+	twoDigits    = regexp.MustCompile(`\d.*\d`)
+	unspaced     = regexp.MustCompile(`^[!-~]+$`)
+	number       = regexp.MustCompile(`^\d{3,}$`)
+	aCount       = regexp.MustCompile(`^\d{1,7}$`)
+	secretWord   = regexp.MustCompile(`(?i)key|secret|token|credential|password`)
+	idWord       = regexp.MustCompile(`(?i)(id|name|user|consumer|customer|client)$`)
 )
 
-// standsOut reports whether a row has this in its second column, where the
-// others have something long enough for a secret.
-func standsOut(r row, others []row, this *regexp.Regexp) bool {
-	const long = 16
-	return len(r.cells) > 1 && this.MatchString(r.cells[1]) && len(others) > 0 &&
-		!slices.ContainsFunc(others, func(other row) bool { return len(other.cells) > 1 && len(other.cells[1]) < long })
+// looksRandom reports whether text is surely not a heading, in any language.
+func looksRandom(text string) bool {
+	return unspaced.MatchString(text) && randomPart.MatchString(numberedTerm.ReplaceAllString(text, " "))
+}
+
+// couldBeHeader judges a first row with no names that cupo knows. No list of
+// names is complete, so the row is a key only if its secret shows it to be one.
+func couldBeHeader(first row, others []row) bool {
+	secret := first.cell(1)
+	switch {
+	case looksRandom(secret), number.MatchString(secret):
+		return false
+	case !unspaced.MatchString(secret), slices.ContainsFunc(others, func(r row) bool { return looksRandom(r.cell(1)) }):
+		return true
+	}
+	// These secrets were made up by a person. A series shows in numbers, or in a common stem.
+	return !twoDigits.MatchString(numberedTerm.ReplaceAllString(secret, " ")) && (len(others) == 0 || !sameStem(secret, others[0].cell(1)))
+}
+
+// sameStem reports whether two texts have one length, and mostly the same characters.
+func sameStem(a, b string) bool {
+	if len(a) != len(b) || a == b {
+		return false
+	}
+	same := 0
+	for i := range len(a) {
+		if a[i] == b[i] {
+			same++
+		}
+	}
+	return 2*same > len(a)
+}
+
+// strays finds a total, or another export's header, among rows of random secrets.
+func (l layout) strays(rows []row) (faults yamlfile.Faults) {
+	if !slices.ContainsFunc(rows, func(r row) bool { return looksRandom(r.cell(l.secret)) }) {
+		return nil
+	}
+	for i, r := range rows {
+		switch secret := r.cell(l.secret); {
+		case i == len(rows)-1 && aCount.MatchString(secret) && isTotal(r.cell(l.id), secret, len(rows)-1):
+			faults.Add(r.Position, "this looks like a total", "remove it; if it is a key, import it by itself")
+		case !strings.ContainsAny(secret, "0123456789") && secretWord.MatchString(secret) && idWord.MatchString(r.cell(l.id)):
+			faults.Add(r.Position, "this looks like another header", "remove it; if it is a key, import it by itself")
+		}
+	}
+	return faults
+}
+
+func isTotal(label, count string, rows int) bool {
+	return count == strconv.Itoa(rows) || strings.Contains(strings.ToLower(label), "total")
 }
