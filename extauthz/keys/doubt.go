@@ -109,7 +109,7 @@ func (b *builder) doubtAccounts() {
 			byDigits[digitsOf(name)] = append(byDigits[digitsOf(name)], name)
 		}
 	}
-	comparisons := 1_000_000 // bounds the search for typos, which tries every pair
+	effort := 200_000_000 // bounds the search for typos, which compares each byte of one name with each of another
 	for _, name := range slices.Sorted(maps.Keys(s.accounts)) {
 		at := b.accountAt[name]
 		if other, found := entryless[strings.ToLower(name)]; found {
@@ -121,7 +121,7 @@ func (b *builder) doubtAccounts() {
 			continue
 		}
 		problem, candidates := fmt.Sprintf("no key in the file has the account %q", name), byDigits[digitsOf(name)]
-		if comparisons -= len(candidates); comparisons < 0 {
+		if effort -= len(candidates) * (100 + len(name)*len(name)); effort < 0 {
 			candidates = nil
 		}
 		nearest, isSlip := yamlfile.Nearest(name, candidates)

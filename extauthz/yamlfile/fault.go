@@ -99,6 +99,9 @@ func Suggest(name string, known []string) string {
 
 // Nearest is the known name that name equals, but for letter case and a typo or two.
 func Nearest(name string, known []string) (nearest string, found bool) {
+	if len(name) > longestShown { // comparing takes time as the square of the length
+		return "", false
+	}
 	least := 1 + min(2, len(name)/3)
 	for _, candidate := range known {
 		if len(name) > len(candidate)+least || len(candidate) > len(name)+least {
@@ -111,19 +114,25 @@ func Nearest(name string, known []string) (nearest string, found bool) {
 	return nearest, nearest != ""
 }
 
+// editDistance counts the bytes added, dropped or changed, and the pairs swapped.
 func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
+	// Three rows of the usual table: for a's first i bytes, and the two before.
+	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
+	for i := 1; i <= len(a); i++ {
+		older, old, row = old, row, older
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			changed := old[j-1]
+			if a[i-1] != b[j-1] {
+				changed++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			row[j] = min(changed, old[j]+1, row[j-1]+1)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], older[j-2]+1)
+			}
 		}
 	}
 	return row[len(b)]
