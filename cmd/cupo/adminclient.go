@@ -12,8 +12,8 @@ import (
 
 // adminClientFlags are shared by the commands that talk to a running replica.
 type adminClientFlags struct {
-	Admin          string `default:"127.0.0.1:9192" placeholder:"HOST:PORT" help:"The admin address of a replica (default: ${default})."`
-	AdminTokenFile string `placeholder:"FILE" help:"A file that holds the replica's admin token."`
+	Admin          string `default:"127.0.0.1:9192" placeholder:"HOST:PORT" single:"run the command once for each replica" help:"The admin address of a replica (default: ${default})."`
+	AdminTokenFile string `placeholder:"FILE" single:"there is one token" help:"A file that holds the replica's admin token."`
 }
 
 func (f adminClientFlags) client() (*admin.Client, error) {
@@ -28,7 +28,7 @@ func (f adminClientFlags) client() (*admin.Client, error) {
 // a forgotten one would aim a reset at the wrong target.
 type targetArgs struct {
 	Key     string `arg:"" optional:"" name:"key-id" help:"A key's id, not its secret."`
-	Account string `env:"-" placeholder:"ID" help:"An account's id."`
+	Account string `env:"-" placeholder:"ID" single:"run the command once for each account" help:"An account's id."`
 }
 
 func (t targetArgs) Validate() error {

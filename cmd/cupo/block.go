@@ -7,8 +7,20 @@ import (
 	"time"
 )
 
+// keyArg names the key to block or unblock.
+type keyArg struct {
+	Key string `arg:"" name:"key-id" help:"A key's id, not its secret."`
+}
+
+func (k keyArg) Validate() error {
+	if k.Key == "" {
+		return errors.New("name a key's id; cupo top and cupo keys list show ids")
+	}
+	return nil
+}
+
 type blockCmd struct {
-	Key string  `arg:"" name:"key-id" help:"A key's id, not its secret."`
+	keyArg
 	For *string `env:"-" placeholder:"24h" help:"How long, such as 30m, 24h or 7d (default: until cupo unblock)."`
 	adminClientFlags
 }
@@ -56,7 +68,7 @@ func blockEnd(until time.Time) string {
 }
 
 type unblockCmd struct {
-	Key string `arg:"" name:"key-id" help:"A key's id, not its secret."`
+	keyArg
 	adminClientFlags
 }
 

@@ -50,6 +50,9 @@ Envoy answers /ping itself. To put your API behind it, see the lines marked EDIT
 `
 
 func (c *initCmd) Run() error {
+	if extension := filepath.Ext(c.Dir); c.Dir == "" || extension == ".yaml" || extension == ".yml" {
+		return fmt.Errorf("%q is not a folder's name; name the folder for cupo.yaml, keys.yaml and envoy.yaml, or nothing for this one", c.Dir)
+	}
 	starterKeys, secret := keys.Starter("first")
 	err := createAll(c.Dir, []newFile{
 		{"cupo.yaml", starterConfig, 0o644},

@@ -49,5 +49,5 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	parser.FatalIfErrorf(err)
-	parser.FatalIfErrorf(command.Run())
+	parser.FatalIfErrorf(run(command))
 }

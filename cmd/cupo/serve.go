@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,11 +18,11 @@ import (
 )
 
 type serveCmd struct {
-	Config         string        `placeholder:"FILE" help:"The policies. Without it: tiered, sliding and calendar, as shipped."`
-	Keys           string        `placeholder:"FILE_OR_DIR" help:"The API keys."`
-	Listen         string        `default:"127.0.0.1:9191" help:"Where Envoy calls: HOST:PORT or unix:PATH."`
-	Admin          string        `default:"127.0.0.1:9192" help:"Where metrics, health, the status page and the admin API are served."`
-	AdminTokenFile string        `placeholder:"FILE" help:"A file holding the admin token. Without one, reset and block are off."`
+	Config         string        `placeholder:"FILE" single:"put all the policies in one file" help:"The policies. Without it: tiered, sliding and calendar, as shipped."`
+	Keys           string        `placeholder:"FILE_OR_DIR" single:"put the files in one directory, and name that" help:"The API keys."`
+	Listen         string        `default:"127.0.0.1:9191" single:"give one address, such as :9191 for every interface" help:"Where Envoy calls: HOST:PORT or unix:PATH."`
+	Admin          string        `default:"127.0.0.1:9192" single:"give one address, such as :9192 for every interface" help:"Where metrics, health, the status page and the admin API are served."`
+	AdminTokenFile string        `placeholder:"FILE" single:"there is one token" help:"A file holding the admin token. Without one, reset and block are off."`
 	Drain          time.Duration `default:"2s" help:"How long to go on serving after SIGTERM while health checks fail. Make it longer than Envoy's probe interval."`
 	LogFormat      string        `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel       string        `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
@@ -39,14 +41,35 @@ Examples:
     cupo serve --memcached cache-0:11211,cache-1:11211 --config cupo.yaml --keys keys/`
 }
 
-func (c *serveCmd) Run() error {
+// checkFlags refuses what it can before anything is opened or dialled.
+func (c *serveCmd) checkFlags() error {
+	if _, err := checkAddress(c.Listen); err != nil {
+		return fmt.Errorf("--listen %s: %w", c.Listen, err)
+	}
+	if _, err := checkAddress(c.Admin); err != nil {
+		return fmt.Errorf("--admin %s: %w", c.Admin, err)
+	}
+	if c.Drain < 0 {
+		return errors.New("--drain is negative; give a span such as 2s, or 0s to stop at once")
+	}
+	return nil
+}
+
+func (c *serveCmd) Run(given *settings) error {
+	if err := c.checkFlags(); err != nil {
+		return err
+	}
 	server.TuneCollector()
 	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) // by default, a reload while starting or a lost log reader would be fatal
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	log, observer := c.logger(), observe.New()
 
-	limiter, pool, err := c.Store.open(log)
+	if ignored := given.ignoredVariables(); len(ignored) > 0 {
+		log.Warn("these variables have no effect", "variables", strings.Join(ignored, ", "))
+	}
+
+	limiter, pool, err := c.Store.open(given, log)
 	if err != nil {
 		return err
 	}

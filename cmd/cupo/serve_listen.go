@@ -9,18 +9,11 @@ import (
 	"syscall"
 )
 
-// listen opens HOST:PORT or unix:PATH.
+// listen opens an address that has passed checkAddress.
 func listen(address string) (net.Listener, error) {
 	path, isUnix := strings.CutPrefix(address, "unix:")
 	if !isUnix {
-		// Go would read "" as any port on every interface.
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, errors.New("write HOST:PORT or unix:PATH")
-		}
 		return net.Listen("tcp", address)
-	}
-	if path == "" {
-		return nil, errors.New("write unix:PATH, with a path")
 	}
 	if isStaleSocket(path) {
 		if err := os.Remove(path); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,22 +18,38 @@ type storeFlags struct {
 	Memcached         []string      `placeholder:"HOST:PORT" help:"Required. The memcached nodes, as HOST:PORT or unix:PATH, spelt alike on every replica; or none, to count in this process alone."`
 	MemcachedPrefix   string        `default:"cupo" help:"Deployments with different prefixes share no counters."`
 	MemcachedTimeout  time.Duration `default:"100ms" help:"How long a node may be silent before it is marked down."`
-	MemcachedTLS      bool          `name:"memcached-tls" help:"Connect over TLS."`
-	MemcachedCA       string        `name:"memcached-ca" placeholder:"FILE" help:"Trust these authorities instead of the system's. Implies --memcached-tls."`
-	MemcachedAuthFile string        `placeholder:"FILE" help:"A file holding USER:PASSWORD, as for memcached -Y."`
-	CounterMemory     uint32        `default:"64" placeholder:"MB" help:"Megabytes (default 64) for counters whose subjects clients can invent, such as addresses."`
+	MemcachedTLS      *bool         `name:"memcached-tls" help:"Connect over TLS."`
+	MemcachedCA       string        `name:"memcached-ca" placeholder:"FILE" single:"put all the authorities in one file" help:"Trust these authorities instead of the system's. Implies --memcached-tls."`
+	MemcachedAuthFile string        `placeholder:"FILE" single:"all the nodes get the same login" help:"A file holding USER:PASSWORD, as for memcached -Y."`
+	CounterMemory     megabytes     `default:"64" placeholder:"MB" help:"Megabytes (default 64) for counters whose subjects clients can invent, such as addresses."`
+}
+
+// maxMegabytes is a terabyte. A larger number was meant as bytes.
+const maxMegabytes = 1 << 20
+
+// megabytes is a size, written as a plain decimal number.
+type megabytes int64
+
+func (m *megabytes) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil || n < 1 || n > maxMegabytes {
+		return fmt.Errorf("write a number of megabytes with no unit, such as 64: at least 1, and at most %d", maxMegabytes)
+	}
+	*m = megabytes(n)
+	return nil
 }
 
 // open returns the limiter, and its pool unless it counts in this process.
-func (f *storeFlags) open(log *slog.Logger) (*counters.Limiter, *memcached.Pool, error) {
+func (f *storeFlags) open(given *settings, log *slog.Logger) (*counters.Limiter, *memcached.Pool, error) {
 	options := counters.Options{Log: log, Memory: int64(f.CounterMemory) << 20}
 	switch {
 	case len(f.Memcached) == 0:
 		return nil, nil, errors.New("--memcached is required, as replicas that each counted alone would multiply every limit; " +
 			"give HOST:PORT, or none for a single replica")
-	case f.CounterMemory == 0:
-		return nil, nil, errors.New("--counter-memory must be at least 1")
-	case len(f.Memcached) == 1 && strings.EqualFold(f.Memcached[0], "none"):
+	case len(f.Memcached) == 1 && strings.EqualFold(strings.TrimSpace(f.Memcached[0]), "none"):
+		if err := checkNoNodeFlags(given, log); err != nil {
+			return nil, nil, err
+		}
 		log.Info("counting in this process alone: counts are not shared, and end with it")
 		return counters.New(options), nil, nil
 	}
@@ -44,9 +61,42 @@ func (f *storeFlags) open(log *slog.Logger) (*counters.Limiter, *memcached.Pool,
 	return counters.New(options), pool, nil
 }
 
+// checkNoNodeFlags refuses --memcached-* beside --memcached none. Their variables
+// only get a warning, as an environment may be shared with replicas that have
+// nodes. So does the timeout, which promises nothing that is not kept.
+func checkNoNodeFlags(given *settings, log *slog.Logger) error {
+	var ignored []string
+	for _, flag := range given.flags {
+		switch {
+		case !strings.HasPrefix(flag.Name, "memcached-") || !given.isGiven(flag):
+		case given.typed[flag.Name] > 0 && flag.Name != "memcached-timeout":
+			return fmt.Errorf("--%s has no effect with --memcached none; leave it out, or name the nodes", flag.Name)
+		default:
+			ignored = append(ignored, "--"+flag.Name)
+		}
+	}
+	if len(ignored) > 0 {
+		log.Warn("these settings have no effect with --memcached none", "settings", strings.Join(ignored, ", "))
+	}
+	return nil
+}
+
 func (f *storeFlags) openPool(log *slog.Logger) (_ *memcached.Pool, err error) {
+	overTLS := f.MemcachedCA != ""
+	if f.MemcachedTLS != nil {
+		if overTLS && !*f.MemcachedTLS {
+			return nil, errors.New("--memcached-ca needs TLS, which --memcached-tls=false turns off; leave out one of them")
+		}
+		overTLS = *f.MemcachedTLS
+	}
+	if f.MemcachedTimeout < time.Millisecond {
+		return nil, errors.New("--memcached-timeout must be at least 1ms, and can't be turned off; the default is 100ms")
+	}
+	if err := checkNodes(f.Memcached, overTLS); err != nil {
+		return nil, err
+	}
 	options := memcached.Options{Nodes: f.Memcached, Prefix: f.MemcachedPrefix, Timeout: f.MemcachedTimeout, Log: log}
-	if f.MemcachedTLS || f.MemcachedCA != "" {
+	if overTLS {
 		options.TLS = &tls.Config{}
 	}
 	if f.MemcachedCA != "" {

@@ -9,9 +9,9 @@ import (
 )
 
 type tlsFlags struct {
-	TLSCert     string `name:"tls-cert" placeholder:"FILE" help:"Serve gRPC over TLS with this PEM certificate chain."`
-	TLSKey      string `name:"tls-key" placeholder:"FILE" help:"The certificate's private key."`
-	TLSClientCA string `name:"tls-client-ca" placeholder:"FILE" help:"Accept only clients with a certificate from these authorities."`
+	TLSCert     string `name:"tls-cert" placeholder:"FILE" single:"put the whole chain in one file" help:"Serve gRPC over TLS with this PEM certificate chain."`
+	TLSKey      string `name:"tls-key" placeholder:"FILE" single:"there is one certificate, and one key" help:"The certificate's private key."`
+	TLSClientCA string `name:"tls-client-ca" placeholder:"FILE" single:"put all the authorities in one file" help:"Accept only clients with a certificate from these authorities."`
 }
 
 func (f *tlsFlags) read() (*tls.Config, error) {

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -25,25 +26,43 @@ type Client struct {
 func NewClient(address, token string) (*Client, error) {
 	// Unlike the default transport, this one does not hand the token to $HTTP_PROXY.
 	transport := new(http.Transport)
-	target := address
-	if path, ok := strings.CutPrefix(address, "unix:"); ok {
-		target = "localhost"
+	base := &url.URL{Scheme: "http", Host: "localhost"}
+	if path, ok := strings.CutPrefix(address, "unix:"); ok && path != "" {
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		}
-	}
-	if !strings.Contains(target, "://") {
-		target = "http://" + target
-	}
-	base, err := url.Parse(target)
-	if err != nil || base.Host == "" {
-		return nil, fmt.Errorf("admin address %q is not HOST:PORT, unix:PATH or a URL", address)
+	} else {
+		if base, ok = parseAddress(address); !ok {
+			// It is not quoted, as it may hold a password.
+			return nil, errors.New("the admin address is not HOST:PORT, unix:PATH, or an http:// or https:// URL with no query; " +
+				"name one replica, such as 127.0.0.1:9192")
+		}
+		if base.User != nil {
+			if token != "" {
+				return nil, errors.New("a login in the admin address and the admin token both need the Authorization header; leave one out")
+			}
+			address = base.Redacted()
+		}
 	}
 	return &Client{address: address, base: base, token: token, http: &http.Client{
 		Transport:     transport,
 		Timeout:       10 * time.Second,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
+}
+
+// parseAddress reads HOST:PORT or a URL. Only a URL may leave its port out, so
+// that the token is never sent to port 80 by mistake.
+func parseAddress(address string) (_ *url.URL, ok bool) {
+	isURL := strings.Contains(address, "://")
+	if !isURL {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || strings.Contains(base.Host, ",") || base.RawQuery != "" {
+		return nil, false
+	}
+	return base, (base.Scheme == "http" || base.Scheme == "https") && (isURL || base.Port() != "")
 }
 
 // Usage reads the counters of a key or an account, and spends nothing.
