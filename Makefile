@@ -38,7 +38,7 @@ test: tools ## every test, on a real Envoy and a real memcached (RACE, TESTFLAGS
 
 # Ahead of the tests, so that no download counts against their timeouts.
 tools: ## fetch the programs that the tests need and PATH lacks into .tools/
-	@go run ./envoy/fetch envoy memcached nginx curl promtool chromium $(if $(filter Linux,$(shell uname)),systemd-analyze)
+	@go run ./envoy/fetch envoy memcached nginx curl promtool chromium egctl $(if $(filter Linux,$(shell uname)),systemd-analyze)
 
 lint: $(LINTER) ## go vet and golangci-lint
 	@status=0; for module in $(MODULES); do \

@@ -24,8 +24,11 @@ func main() {
 }
 
 func find(name string) (string, error) {
-	if name == "envoy" {
+	switch name {
+	case "envoy":
 		return envoy.Find()
+	case "egctl":
+		return tool.Egctl()
 	}
 	return tool.Find(name)
 }

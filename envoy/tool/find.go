@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// fetchTimeout ends a download that hangs. Chromium is the largest, at about 100 MB.
-const fetchTimeout = 15 * time.Minute
+// fetchTimeout ends a download that hangs. The longest fetch is egctl's build, at about eight minutes of one core.
+const fetchTimeout = 30 * time.Minute
 
 // startDir is read before any test can change directory.
 var startDir, errStartDir = os.Getwd()

@@ -24,6 +24,7 @@ import (
 )
 
 // documents returns each YAML document of a stream that is not empty, as JSON.
+// A List gives its items.
 func documents(t *testing.T, stream string) [][]byte {
 	t.Helper()
 	var all [][]byte
@@ -35,7 +36,12 @@ func documents(t *testing.T, stream string) [][]byte {
 		check(t, err)
 		document, err = yaml.YAMLToJSONStrict(document)
 		check(t, err)
-		if string(document) != "null" {
+		var list struct{ Items []json.RawMessage }
+		check(t, json.Unmarshal(document, &list))
+		for _, item := range list.Items {
+			all = append(all, item)
+		}
+		if string(document) != "null" && list.Items == nil {
 			all = append(all, document)
 		}
 	}

@@ -18,6 +18,7 @@ func envoyGatewayCRDs(t *testing.T) crds {
 	c := crds{}
 	c.add(t, "github.com/envoyproxy/gateway", generated+"securitypolicies.yaml")
 	c.add(t, "github.com/envoyproxy/gateway", generated+"clienttrafficpolicies.yaml")
+	c.add(t, "github.com/envoyproxy/gateway", generated+"envoyproxies.yaml")
 	c.add(t, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_referencegrants.yaml")
 	return c
 }
@@ -37,7 +38,7 @@ func TestTheEnvoyGatewayAttachmentIsValidAndFailsClosed(t *testing.T) {
 	if *auth.FailOpen || *auth.StatusOnError != 503 || *auth.Timeout != "200ms" || auth.HeadersToExtAuth != nil {
 		t.Errorf("want a 503 after 200 ms, and every header sent: %s", specs["SecurityPolicy"])
 	}
-	backend := auth.GRPC.BackendRefs[0]
+	backend := auth.GRPC.BackendRef //nolint:staticcheck // the file says why it uses the deprecated field
 	if *grant.To[0].Name != backend.Name {
 		t.Errorf("the grant is for %s, but the policy names %s", *grant.To[0].Name, backend.Name)
 	}

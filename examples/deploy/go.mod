@@ -12,6 +12,8 @@ require (
 	k8s.io/apiextensions-apiserver v0.37.2
 )
 
+require github.com/golang-jwt/jwt/v5 v5.4.0
+
 require (
 	cel.dev/expr v0.25.3 // indirect
 	dario.cat/mergo v1.0.2 // indirect

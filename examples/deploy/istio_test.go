@@ -2,8 +2,13 @@ package deploy_test
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,27 +17,33 @@ import (
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networkingv1 "istio.io/api/networking/v1alpha3"
 	securityv1 "istio.io/api/security/v1beta1"
+	k8snetworking "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/cupo-ratelimit/cupo/envoy"
 )
 
-func istioSpecs(t *testing.T) map[string][]byte {
+const istioFile = "istio/attach.yaml"
+
+func istioSpecs(t *testing.T, file string) map[string][]byte {
 	t.Helper()
 	c := crds{}
 	c.add(t, "istio.io/api", "kubernetes/customresourcedefinitions.gen.yaml")
-	return c.wantValid(t, "istio/attach.yaml")
+	return c.wantValid(t, file)
 }
 
 func TestTheIstioAttachmentIsValidAndFailsClosed(t *testing.T) {
-	var values struct{ MeshConfig json.RawMessage }
+	var values struct {
+		MeshConfig json.RawMessage
+		Env        map[string]string
+	}
 	check(t, yaml.UnmarshalStrict([]byte(read(t, "istio/istiod-values.yaml")), &values))
 	var (
 		mesh   meshv1.MeshConfig
 		policy securityv1.AuthorizationPolicy
 	)
 	check(t, protojson.Unmarshal(values.MeshConfig, &mesh))
-	check(t, protojson.Unmarshal(istioSpecs(t)["AuthorizationPolicy"], &policy))
+	check(t, protojson.Unmarshal(istioSpecs(t, istioFile)["AuthorizationPolicy"], &policy))
 
 	provider := mesh.GetExtensionProviders()[0]
 	if policy.GetAction() != securityv1.AuthorizationPolicy_CUSTOM || policy.GetProvider().GetName() != provider.GetName() {
@@ -46,20 +57,46 @@ func TestTheIstioAttachmentIsValidAndFailsClosed(t *testing.T) {
 	mustRender(t, read(t, "istio/cupo-values.yaml")).wantService(t, host[0], host[1], int32(grpc.GetPort()))
 }
 
-// In place of Istio, Envoy is given the filters that Istio would give it, in
-// Istio's order, and then the EnvoyFilter's patches.
-func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing.T) {
-	specs := istioSpecs(t)
-	var (
-		filter networkingv1.EnvoyFilter
-		route  networkingv1.VirtualService
-	)
-	check(t, protojson.Unmarshal(specs["EnvoyFilter"], &filter))
-	check(t, protojson.Unmarshal(specs["VirtualService"], &route))
-	cors := route.GetHttp()[0].GetCorsPolicy()
-	origin := cors.GetAllowOrigins()[0].GetExact()
+func TestIstiosFilesCoverBothUsualGatewaysAndTouchNothingOfTheUsers(t *testing.T) {
+	var allowed []string
+	for _, peer := range find[*k8snetworking.NetworkPolicy](t, mustRender(t, read(t, "istio/cupo-values.yaml")), "cupo").Spec.Ingress[0].From {
+		allowed = append(allowed, peer.PodSelector.MatchLabels["istio"])
+	}
+	for _, file := range []string{istioFile, "istio/jwt.yaml"} {
+		selected := map[string][]string{}
+		for _, document := range documents(t, read(t, file)) {
+			var resource struct {
+				Kind     string
+				Metadata struct{ Name, Namespace string }
+				Spec     struct {
+					Selector         struct{ MatchLabels map[string]string }
+					WorkloadSelector struct{ Labels map[string]string }
+				}
+			}
+			check(t, json.Unmarshal(document, &resource))
+			if !strings.HasPrefix(resource.Metadata.Name, "cupo") || resource.Metadata.Namespace != "istio-system" {
+				t.Errorf("%s would apply %s %+v", file, resource.Kind, resource.Metadata)
+			}
+			label := resource.Spec.Selector.MatchLabels["istio"] + resource.Spec.WorkloadSelector.Labels["istio"]
+			selected[resource.Kind] = append(selected[resource.Kind], label)
+		}
+		for kind, labels := range selected {
+			if !slices.Equal(labels, []string{"ingressgateway", "ingress"}) || !slices.Equal(labels, allowed) {
+				t.Errorf("%s: %s selects %q, and the network policy admits %q", file, kind, labels, allowed)
+			}
+		}
+	}
+}
 
-	asIstio := []envoy.Edit{
+// asIstio gives the shipped envoy.yaml the filters that Istio would give it, in
+// Istio's order. It also returns the origin that cors.yaml allows.
+func asIstio(t *testing.T) (_ []envoy.Edit, origin string) {
+	t.Helper()
+	var route networkingv1.VirtualService
+	check(t, protojson.Unmarshal(istioSpecs(t, "istio/cors.yaml")["VirtualService"], &route))
+	cors := route.GetHttp()[0].GetCorsPolicy()
+	origin = cors.GetAllowOrigins()[0].GetExact()
+	return []envoy.Edit{
 		envoy.Remove(envoy.Manager + "/early_header_mutation_extensions"),
 		envoy.Remove(envoy.ExtAuthz + "/encode_raw_headers"),
 		envoy.Remove(envoy.Filters + "/cors"),
@@ -68,17 +105,24 @@ func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing
 		envoy.Set(envoy.Host+"/typed_per_filter_config", fmt.Sprintf(`{envoy.filters.http.cors: {
 			"@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy,
 			allow_origin_string_match: [{exact: %q}], expose_headers: %q}}`, origin, strings.Join(cors.GetExposeHeaders(), ","))),
-	}
+	}, origin
+}
+
+func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing.T) {
+	unpatched, origin := asIstio(t)
+	filter := istioSpecs(t, istioFile)["EnvoyFilter"]
 	box := sandbox{root: t.TempDir(), args: []string{"serve", "--memcached=cache:11211", "--keys=keys.yaml"}}
 	secret := box.init(t, "/")
 	srv := box.serve(t)
 
-	for name, patched := range map[string]bool{"with the patches": true, "without them": false} {
-		edits := asIstio
-		if patched {
-			edits = append(edits, patches(t, &filter)...)
-		}
-		url := srv.front(t, edits...)
+	for name, added := range map[string][]envoy.Edit{
+		"on Istio 1.27":       patches(t, filter, "1.27.5"),
+		"on Istio 1.28":       patches(t, filter, "1.28.0"),
+		"on Istio 1.32":       patches(t, filter, "1.32.1"),
+		"without the patches": nil,
+	} {
+		patched := added != nil
+		url := srv.front(t, slices.Concat(unpatched, added)...)
 		wantKeysChecked(t, url, secret)
 		refusal := ask(t, http.MethodGet, url, "Origin", origin)
 		for what, holds := range map[string]bool{
@@ -95,19 +139,51 @@ func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing
 			t.Errorf("%s, the key's id and the allowed origin are %s, want each once", name, got)
 		}
 	}
+	if old := fmt.Sprint(patches(t, filter, "1.27.5")); strings.Contains(old, "remove_on_match") {
+		t.Error("Istio 1.27 gets a field that its Envoy lacks")
+	}
 }
 
-func patches(t *testing.T, filter *networkingv1.EnvoyFilter) (edits []envoy.Edit) {
+func TestIstiosJWTRecipeGivesEachUserACounter(t *testing.T) {
+	login := httptest.NewTLSServer(serveJWKS) // its certificate is for *.example.com
+	defer login.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	write(t, authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: login.Certificate().Raw})))
+
+	edits, _ := asIstio(t)
+	edits = slices.Concat(edits,
+		patches(t, istioSpecs(t, istioFile)["EnvoyFilter"], "1.32.1"),
+		patches(t, istioSpecs(t, "istio/jwt.yaml")["EnvoyFilter"], "1.32.1"),
+		[]envoy.Edit{
+			envoy.SetEndpoints("cupo-login", login.Listener.Addr().String()),
+			envoy.Set(envoy.Clusters+"/cupo-login/transport_socket/typed_config/common_tls_context/validation_context/trusted_ca/filename", authority),
+		})
+	srv, secret := serveConfig(t, jwtConfig(t))
+	wantACounterForEachUser(t, srv.front(t, edits...), secret)
+}
+
+// patches returns what an EnvoyFilter does to a gateway of this version.
+func patches(t *testing.T, spec []byte, version string) (edits []envoy.Edit) {
 	t.Helper()
+	var filter networkingv1.EnvoyFilter
+	check(t, protojson.Unmarshal(spec, &filter))
 	for _, p := range filter.GetConfigPatches() {
+		if !regexp.MustCompile(p.GetMatch().GetProxy().GetProxyVersion()).MatchString(version) {
+			continue
+		}
 		value := p.GetPatch().GetValue()
-		switch how := fmt.Sprint(p.GetApplyTo(), " ", p.GetPatch().GetOperation()); how {
+		subFilter := p.GetMatch().GetListener().GetFilterChain().GetFilter().GetSubFilter().GetName()
+		switch how := strings.TrimSpace(fmt.Sprint(p.GetApplyTo(), " ", p.GetPatch().GetOperation(), " ", subFilter)); how {
 		case "NETWORK_FILTER MERGE":
 			for field, setting := range value.GetFields()["typed_config"].GetStructValue().GetFields() {
 				edits = append(edits, envoy.Set(envoy.Manager+"/"+field, protojson.Format(setting)))
 			}
 		case "HTTP_FILTER INSERT_FIRST":
 			edits = append(edits, envoy.InsertBefore(envoy.Filters+"/0", protojson.Format(value)))
+		case "HTTP_FILTER INSERT_BEFORE envoy.filters.http.ext_authz":
+			edits = append(edits, envoy.InsertBefore(envoy.Filters+"/cupo", protojson.Format(value)))
+		case "CLUSTER ADD":
+			edits = append(edits, envoy.InsertBefore(envoy.Clusters+"/0", protojson.Format(value)))
 		default:
 			t.Fatalf("this test can't apply %s", how)
 		}

@@ -169,9 +169,8 @@ func standIns(t *testing.T, list string, next func() string) string {
 	return strings.Join(addrs, ",")
 }
 
-// front puts a real Envoy before the server, and returns its URL. The upstream
-// answers with the request's headers, each under the prefix Saw-.
-func (s *server) front(t *testing.T, edits ...envoy.Edit) string {
+// startUpstream starts an API that answers with the request's headers, each under the prefix Saw-.
+func startUpstream(t *testing.T) (address string) {
 	t.Helper()
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, values := range r.Header {
@@ -179,13 +178,22 @@ func (s *server) front(t *testing.T, edits ...envoy.Edit) string {
 		}
 	}))
 	t.Cleanup(upstream.Close)
-	proxy, err := envoy.Start(t.TempDir(), envoy.Options{
-		Cupo: []string{s.listen}, Upstream: upstream.Listener.Addr().String(),
-		Timeout: patience, Workers: 1, Edits: edits,
-	})
+	return upstream.Listener.Addr().String()
+}
+
+func startEnvoy(t *testing.T, options envoy.Options) (url string) {
+	t.Helper()
+	options.Workers = 1
+	proxy, err := envoy.Start(t.TempDir(), options)
 	check(t, err)
 	t.Cleanup(proxy.Kill)
 	return proxy.URL()
+}
+
+// front puts a real Envoy before the server, and returns its URL.
+func (s *server) front(t *testing.T, edits ...envoy.Edit) string {
+	t.Helper()
+	return startEnvoy(t, envoy.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: patience, Edits: edits})
 }
 
 type reply struct {
@@ -204,6 +212,19 @@ func ask(t *testing.T, method, url string, headerPairs ...string) reply {
 	check(t, err)
 	defer resp.Body.Close()
 	return reply{resp.StatusCode, resp.Header}
+}
+
+// want checks a reply's status, and pairs of a header and its only value. An empty value means no such header.
+func (r reply) want(t *testing.T, what string, status int, headerPairs ...string) {
+	t.Helper()
+	if r.status != status {
+		t.Errorf("%s: got %d, want %d", what, r.status, status)
+	}
+	for pair := range slices.Chunk(headerPairs, 2) {
+		if got := strings.Join(r.header.Values(pair[0]), ","); got != pair[1] {
+			t.Errorf("%s: %s is %q, want %q", what, pair[0], got, pair[1])
+		}
+	}
 }
 
 func statusWith(t *testing.T, url, secret string) int {

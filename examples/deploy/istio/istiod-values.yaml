@@ -1,6 +1,9 @@
-# For istiod's chart; with istioctl, the same block goes under `spec`.
-# Keep any providers that you already have: a list is replaced whole.
+# For istiod's chart. With istioctl, meshConfig goes under `spec`, and env under `spec.values.pilot`.
+env:
+  # Otherwise a gateway that has a CUSTOM provider already would deny all that either checks.
+  PILOT_ENABLE_MULTIPLE_CUSTOM_AUTHZ_PROVIDERS: "true"
 meshConfig:
+  # Keep any providers that you already have: a list is replaced whole.
   extensionProviders:
     - name: cupo
       envoyExtAuthzGrpc:
