@@ -122,5 +122,8 @@ func readLogin(file string) (user, password string, err error) {
 	if user == "" || password == "" || strings.ContainsAny(line, "\r\n") {
 		return "", "", fmt.Errorf("%s must be one line, USER:PASSWORD", file)
 	}
+	if strings.Contains(line, " ") {
+		return "", "", fmt.Errorf("%s has a space in the user or the password, which memcached's sign-in can't carry; remove it", file)
+	}
 	return user, password, nil
 }

@@ -153,6 +153,34 @@ func TestAPodWithALookupNeedsNoKeysAndFindsItsToken(t *testing.T) {
 	}
 }
 
+func TestEnvReachesCupoAsAListOrAMap(t *testing.T) {
+	keys := filepath.Join(t.TempDir(), "keys.yaml")
+	addKey(t, keys, "acme")
+	for _, env := range []string{
+		"{CUPO_LOG_FORMAT: json, CUPO_PPROF: true, CUPO_COUNTER_MEMORY: 1000000}",
+		"[{name: CUPO_LOG_FORMAT, value: json}, {name: CUPO_PPROF, value: 'true'}, {name: X, valueFrom: {secretKeyRef: {name: s, key: k}}}]",
+	} {
+		srv := mustRender(t, "env: "+env).pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": read(t, keys)}}).serve(t)
+		ask(t, http.MethodGet, "http://"+srv.admin+"/debug/pprof/").want(t, env, 200)
+		if !strings.HasPrefix(srv.Log(), "{") {
+			t.Errorf("%s: the log is not JSON:\n%s", env, srv.Log())
+		}
+	}
+}
+
+func TestThePodMonitorsJobIsTheOneThatTheAlertsExpect(t *testing.T) {
+	r, err := render(t, "limits", anImage+"podMonitor: {enabled: true, labels: {release: prom}}\nnetworkPolicy: {admins: [{podSelector: {}}]}")
+	check(t, err)
+	monitor, pods := find[*podMonitor](t, r, "limits-cupo"), find[*appsv1.Deployment](t, r, "limits-cupo").Spec.Template
+	if !maps.Equal(monitor.Spec.Selector.MatchLabels, pods.Labels) || monitor.Labels["release"] != "prom" ||
+		monitor.Spec.PodMetricsEndpoints[0].Port != pods.Spec.Containers[0].LivenessProbe.HTTPGet.Port.StrVal {
+		t.Errorf("%+v does not scrape the admin port of cupo's pods", monitor)
+	}
+	if up := fmt.Sprintf("up{job=%q}", pods.Labels[monitor.Spec.JobLabel]); !strings.Contains(read(t, "../monitoring/alerts.yaml"), up) {
+		t.Errorf("no alert watches %s", up)
+	}
+}
+
 func TestEachMemcachedPodHasAStableName(t *testing.T) {
 	r := mustRender(t, "memcached: {replicas: 2, megabytes: 1048576}")
 	set := find[*appsv1.StatefulSet](t, r, "cupo-memcached")
@@ -233,6 +261,21 @@ func TestMistakenValuesAreRefusedByName(t *testing.T) {
 		{"cupo", anImage + "replica: 3", "replica"},
 		{"cupo", anImage + "memcached: {replicas: 0}", "/memcached/replicas"},
 		{"cupo", anImage + "keysSecrets: cupo-keys", "/keysSecrets"},
+		{"cupo", anImage + "config: cupo.yaml", "--set-file"},
+		{"cupo", anImage + "drainSeconds: null", "drainSeconds"},
+		{"cupo", anImage + "resources: {limit: {memory: 2Gi}}", "limit"},
+		{"cupo", anImage + "extraArgs: [--drain=60s]", "use drainSeconds"},
+		{"cupo", anImage + "extraArgs: [--memcached, 'cache:11211']", "use memcached.external"},
+		{"cupo", anImage + "extraArgs: [--log-level debug]", "--FLAG=VALUE"},
+		{"cupo", anImage + "env: {CUPO_LISTEN: ':8080'}", "env has CUPO_LISTEN"},
+		{"cupo", anImage + "env: [{name: CUPO_KEYS, value: /keys}]", "use keysSecrets"},
+		{"cupo", anImage + "env: [GOGC=50]", "/env/0"},
+		{"cupo", anImage + "memcached: {external: [cache]}", "HOST:PORT"},
+		{"cupo", anImage + "memcached: {external: ['memcached://cache:11211']}", "HOST:PORT"},
+		{"cupo", anImage + "memcached: {external: [none]}", "multiply every limit"},
+		{"cupo", anImage + "podMonitor: {enabled: true}", "networkPolicy.admins"},
+		// The API server would drop the misplaced label, and so admit every pod.
+		{"cupo", anImage + "networkPolicy: {proxies: [{podSelector: {app: envoy}}]}", "/networkPolicy/proxies/0/podSelector"},
 		{strings.Repeat("x", 38), anImage, "too long"},
 	} {
 		if _, err := render(t, c.release, c.values); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -9,10 +9,15 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/engine"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -24,7 +29,25 @@ const (
 // A release is what the chart makes, decoded strictly into Kubernetes' own types.
 type release []runtime.Object
 
-func render(t *testing.T, name, values string) (release, error) {
+// podMonitor has the fields of the Prometheus Operator's PodMonitor that the chart uses.
+type podMonitor struct {
+	metav1.PartialObjectMetadata
+	Spec struct {
+		JobLabel            string
+		Selector            metav1.LabelSelector
+		PodMetricsEndpoints []struct{ Port string }
+	}
+}
+
+// A cluster is the objects that the chart's lookups find.
+type cluster []runtime.Object
+
+func (c cluster) GetClientFor(apiVersion, kind string) (_ dynamic.NamespaceableResourceInterface, namespaced bool, _ error) {
+	resource, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(apiVersion, kind))
+	return fake.NewSimpleDynamicClient(scheme.Scheme, c...).Resource(resource), true, nil
+}
+
+func render(t *testing.T, name, values string, live ...runtime.Object) (release, error) {
 	t.Helper()
 	chart, err := loader.Load("helm/cupo")
 	check(t, err)
@@ -34,7 +57,7 @@ func render(t *testing.T, name, values string) (release, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := engine.Engine{Strict: true}.RenderWithContext(t.Context(), chart, all)
+	files, err := engine.RenderWithClientProvider(chart, all, cluster(live))
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +66,10 @@ func render(t *testing.T, name, values string) (release, error) {
 	for file, text := range files {
 		for _, document := range documents(t, text) {
 			object, _, err := decoder.Decode(document, nil, nil)
+			if runtime.IsNotRegisteredError(err) && path.Base(file) == "podmonitor.yaml" {
+				object = new(podMonitor)
+				err = yaml.UnmarshalStrict(document, object)
+			}
 			if err != nil {
 				t.Fatalf("%s: %v", path.Base(file), err)
 			}
@@ -52,9 +79,9 @@ func render(t *testing.T, name, values string) (release, error) {
 	return objects, nil
 }
 
-func mustRender(t *testing.T, values string) release {
+func mustRender(t *testing.T, values string, live ...runtime.Object) release {
 	t.Helper()
-	r, err := render(t, namespace, anImage+values)
+	r, err := render(t, namespace, anImage+values, live...)
 	check(t, err)
 	return r
 }

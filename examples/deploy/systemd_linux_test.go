@@ -1,21 +1,33 @@
 package deploy_test
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy"
 	"github.com/cupo-ratelimit/cupo/envoy/tool"
 )
 
 const unitFile = "systemd/cupo.service"
 
+// unitSetting returns a setting of the unit, or systemd's default for it.
+func unitSetting(t *testing.T, name, byDefault string) string {
+	t.Helper()
+	if found := regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(read(t, unitFile)); found != nil {
+		return found[1]
+	}
+	return byDefault
+}
+
 func execStart(t *testing.T) []string {
 	t.Helper()
-	return strings.Fields(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(read(t, unitFile))[1])
+	return strings.Fields(unitSetting(t, "ExecStart", ""))
 }
 
 func TestSystemdAcceptsTheUnitAndRatesItConfined(t *testing.T) {
@@ -45,4 +57,34 @@ func TestTheUnitsCommandServesReloadsAndStopsCleanly(t *testing.T) {
 	check(t, srv.Signal(syscall.SIGHUP))
 	eventually(t, "the new key works", func() bool { return statusWith(t, url, second) == 200 })
 	check(t, srv.Stop())
+}
+
+func TestTheUnitsSocketIsOpenToAnEnvoyOfAnotherUser(t *testing.T) {
+	box := sandbox{root: t.TempDir()}
+	secret, socket := box.init(t, "/etc/cupo"), filepath.Join(box.root, "s")
+	command := strings.ReplaceAll(strings.Join(execStart(t)[1:], " "), "/etc/", "etc/")
+	srv := tool.Process{
+		Path: "/bin/sh", Args: []string{"-c", "umask " + unitSetting(t, "UMask", "0022") + `; exec "$0" ` + command, cupo},
+		Env: []string{"CUPO_MEMCACHED=none", "CUPO_LISTEN=unix:" + socket, "CUPO_ADMIN=" + freeAddress(t)},
+		Dir: box.root, LogFile: filepath.Join(box.root, "log"),
+		Ready: func() bool { _, err := os.Stat(socket); return err == nil },
+	}
+	check(t, srv.Start())
+	t.Cleanup(srv.Kill)
+
+	// Another user must be able to enter the folder and write to the socket. A test can't become one without root.
+	info, err := os.Stat(socket)
+	check(t, err)
+	folder, err := strconv.ParseUint(unitSetting(t, "RuntimeDirectoryMode", "0755"), 8, 32)
+	check(t, err)
+	if info.Mode()&0o002 == 0 || folder&0o001 == 0 {
+		t.Errorf("the socket's mode is %v, and its folder's %o", info.Mode(), folder)
+	}
+
+	// The two edits that docs/deploy.md gives.
+	const cluster = envoy.Clusters + "/cupo"
+	wantKeysChecked(t, startEnvoy(t, envoy.Options{Upstream: startUpstream(t), Timeout: patience, Edits: []envoy.Edit{
+		envoy.Set(cluster+"/type", "STATIC"),
+		envoy.Set(cluster+"/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address", "{pipe: {path: "+socket+"}}"),
+	}}), secret)
 }

@@ -1,3 +1,5 @@
+{{- include "cupo.checkValues" . }}
+{{- $config := include "cupo.config" . }}
 {{- $name := include "cupo.name" . }}
 {{- $labels := include "cupo.labels" . }}
 apiVersion: apps/v1
@@ -5,8 +7,10 @@ kind: Deployment
 metadata:
   name: {{ $name }}
   labels: {{ $labels }}
+  annotations:
+    cupo/replicas: {{ include "cupo.replicasValue" . | quote }}
 spec:
-  replicas: {{ .Values.replicas }}
+  {{- include "cupo.replicas" . | nindent 2 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   # Time for the proxies to find a new pod before an old one goes, even through
@@ -29,9 +33,9 @@ spec:
             - serve
             - --listen=:9191
             - --admin=:9192
-            - --drain={{ .Values.drainSeconds }}s
+            - --drain={{ int .Values.drainSeconds }}s
             - {{ printf "--memcached=%s" (include "cupo.memcachedNodes" .) | quote }}
-            {{- if .Values.config }}
+            {{- if $config }}
             - --config=/etc/cupo/config/cupo.yaml
             {{- end }}
             {{- if .Values.keysSecrets }}
@@ -40,11 +44,14 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if .Values.adminTokenSecret }}
           env:
+            {{- if .Values.adminTokenSecret }}
             # A variable, so that `kubectl exec … cupo top` has it too.
             - {name: CUPO_ADMIN_TOKEN_FILE, value: /etc/cupo/admin/token}
-          {{- end }}
+            {{- end }}
+            {{- range (include "cupo.env" . | fromYaml).env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: grpc, containerPort: 9191}
             - {name: admin, containerPort: 9192}
@@ -101,7 +108,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}
   labels: {{ $labels }}
-{{- with .Values.config }}
+{{- with $config }}
 data:
   cupo.yaml: {{ toJson . }}
 {{- end }}
