@@ -57,6 +57,7 @@ keys:
   - {id: cron, account: acme, sha256: `+hash("cron")+`}
   - {id: web, account: acme, sha256: `+hash("web")+`, policies: [api]}
   - {id: "a&b=c/d", sha256: `+hash("a&b=c/d")+`, limits: {api.account: unlimited, bulk.rate: 0}}
+  - {id: ended, sha256: `+hash("ended")+`, revoked: true}
   - {id: tuned, limits: {api.key: 7}}
 accounts:
   acme: {plan: pro}
@@ -154,7 +155,7 @@ func TestADrainingReplicaIsAliveButNotReadyAndNodesCountForNeither(t *testing.T)
 			t.Errorf("ready is %v: /readyz gives %d and /healthz %d", ready, got, alive)
 		}
 		_, metrics := get(t, base+"/metrics")
-		for _, line := range []string{`cupo_memcached_up{address="m1:11211"} 0`, `cupo_memcached_up{address="m2:11211"} 1`, "cupo_keys 4"} {
+		for _, line := range []string{`cupo_memcached_up{address="m1:11211"} 0`, `cupo_memcached_up{address="m2:11211"} 1`, "cupo_keys 5"} {
 			if !strings.Contains(metrics, line+"\n") {
 				t.Errorf("the metrics lack %s", line)
 			}

@@ -77,7 +77,7 @@ func TestAMistypedIDIsRefusedAndChangesNothing(t *testing.T) {
 
 func TestASecretGivenForAnIDIsNeitherRepeatedNorLogged(t *testing.T) {
 	r := newReplica(t, new(backend)).serve()
-	for _, id := range []string{"cron", "remote"} {
+	for _, id := range []string{"cron", "remote", "ended"} {
 		_, err := r.Block(t.Context(), "s-"+id, "")
 		wantRefusal(t, err, http.StatusBadRequest, `id is "`+id+`"`)
 		if strings.Contains(err.Error()+r.logged.String(), "s-"+id) {

@@ -106,6 +106,8 @@ func call[Reply any](ctx context.Context, c *Client, method, name string, query 
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
+		// The outer error quotes the URL, and with it a secret that was given for an id.
+		err = errors.Unwrap(err)
 		return reply, fmt.Errorf("no answer from %s; --admin must name the admin address of a running cupo serve: %w", c.address, err)
 	}
 	defer response.Body.Close()

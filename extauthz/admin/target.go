@@ -66,7 +66,7 @@ func (t Target) find(directory keys.Directory) *keys.Key {
 // checkUnseen is for a target that find has missed. It returns an error unless
 // the lookup backend might know it: that can be asked about secrets, not ids.
 func (t Target) checkUnseen(ctx context.Context, directory keys.Directory) error {
-	if key, err := directory.Identify(ctx, t.Key, time.Now()); err == nil {
+	if key := keyWithSecret(ctx, t.Key, directory); key != nil {
 		return errorf(http.StatusBadRequest, "that is a secret, not an id; its key's id is %q", key.ID)
 	}
 	switch {
@@ -76,4 +76,16 @@ func (t Target) checkUnseen(ctx context.Context, directory keys.Directory) error
 		return errorf(http.StatusNotFound, "there is no key with the id %q; cupo top and cupo keys list show ids", t.Key)
 	}
 	return errorf(http.StatusNotFound, "no key has the account %q; cupo top and cupo keys list show accounts", t.Account)
+}
+
+// keyWithSecret returns the key whose secret this is, or nil. A secret of the
+// keys file is recognised after it has ended too, so that it stays out of the log.
+func keyWithSecret(ctx context.Context, secret string, directory keys.Directory) *keys.Key {
+	if directory.Set != nil {
+		if key, _ := directory.Set.Find(keys.DigestOf(secret)); key != nil {
+			return key
+		}
+	}
+	key, _ := directory.Identify(ctx, secret, time.Now()) // nil with any error
+	return key
 }
