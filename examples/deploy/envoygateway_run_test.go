@@ -127,6 +127,30 @@ func TestAListenersOwnClientTrafficPolicyLetsNoClientPassAsAnotherKey(t *testing
 	ask(t, http.MethodGet, url+"/healthz", forged...).want(t, "an unchecked route", 200, "Saw-X-Cupo-Key", "")
 }
 
+func TestEachClientBehindALoadBalancerHasACounterWhateverClientIPDetectionSays(t *testing.T) {
+	// Envoy would write its own address in place of a peer's 127.0.0.1.
+	balancer := &http.Client{Transport: &http.Transport{
+		DialContext: (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}).DialContext,
+	}}
+	defer balancer.CloseIdleConnections()
+	for _, detection := range []string{
+		"xForwardedFor: {numTrustedHops: 1}",
+		"xForwardedFor: {numTrustedHops: 1, disableXForwardedForAppend: true}",
+		"customHeader: {name: x-real-ip}",
+	} {
+		srv, secret := serveConfig(t, `{default: api, trusted_proxies: [127.0.0.2/32],
+  policies: {api: {algorithm: sliding, limits: [{name: ip, per: ip, limit: 1, window: 1h}]}}}`)
+		g := gateway{standIns: map[int]string{8080: startUpstream(t), 9191: srv.listen}}
+		url := g.with(t, usersPolicy("ClientTrafficPolicy", theGateway, "clientIPDetection: {"+detection+"}"), read(t, envoyGatewayFile))
+		from := func(forwardedFor string) reply {
+			return askWith(t, balancer, http.MethodGet, url, "X-API-Key", secret, "X-Forwarded-For", forwardedFor)
+		}
+		from("192.0.2.1").want(t, detection+", one client", 200)
+		from("192.0.2.2").want(t, detection+", another", 200)
+		from("203.0.113.9, 192.0.2.1").want(t, detection+", the first with an entry of its own", 429)
+	}
+}
+
 func TestEnvoyGatewaysJWTRecipeGivesEachUserACounter(t *testing.T) {
 	const file = "envoy-gateway/jwt.yaml"
 	envoyGatewayCRDs(t).wantValid(t, file)

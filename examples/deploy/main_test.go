@@ -203,12 +203,17 @@ type reply struct {
 
 func ask(t *testing.T, method, url string, headerPairs ...string) reply {
 	t.Helper()
+	return askWith(t, http.DefaultClient, method, url, headerPairs...)
+}
+
+func askWith(t *testing.T, client *http.Client, method, url string, headerPairs ...string) reply {
+	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
 	check(t, err)
 	for pair := range slices.Chunk(headerPairs, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	check(t, err)
 	defer resp.Body.Close()
 	return reply{resp.StatusCode, resp.Header}
