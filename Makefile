@@ -38,7 +38,7 @@ test: tools ## every test, on a real Envoy and a real memcached (RACE, TESTFLAGS
 
 # Ahead of the tests, so that no download counts against their timeouts.
 tools: ## fetch the programs that the tests need and PATH lacks into .tools/
-	@go run ./envoy/fetch envoy memcached nginx curl promtool chromium egctl $(if $(filter Linux,$(shell uname)),systemd-analyze)
+	@go run ./envoy/envoytest/fetch envoy memcached nginx curl promtool chromium egctl $(if $(filter Linux,$(shell uname)),systemd-analyze)
 
 lint: $(LINTER) ## go vet and golangci-lint
 	@status=0; for module in $(MODULES); do \
@@ -59,10 +59,10 @@ load: ## mixed traffic through Envoy, checked against the limits (RATE, DURATION
 	@$(call example,load,$(call flag,rate,RATE) $(call flag,duration,DURATION))
 
 bench: ## decisions a second, beside envoyproxy/ratelimit if RATELIMIT is its binary (DURATION)
-	@$(call example,bench,$(call flag,ratelimit,RATELIMIT) $(call flag,duration,DURATION))
+	@$(call example,test/bench,$(call flag,ratelimit,RATELIMIT) $(call flag,duration,DURATION))
 
 soak: ## load through Envoy with random faults (RATE, DURATION)
-	@$(call example,soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))
+	@$(call example,test/soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))
 
 dist: ## release archives and their checksums
 	go run -C examples/deploy ./dist -root '$(CURDIR)' -out '$(CURDIR)/dist' -version '$(VERSION)' $(ARGS)

@@ -12,7 +12,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
 	"github.com/cupo-ratelimit/cupo/counters/memstore"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // A node is the server behind a cluster's stores, and what tests can do to it.

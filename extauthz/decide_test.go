@@ -19,7 +19,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/observe"

@@ -16,8 +16,8 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // certify writes NAME.crt and NAME.key: a new certificate that is its own authority.
@@ -79,8 +79,8 @@ func TestServeUnderMutualTLSAdmitsOnlyItsAuthoritysClients(t *testing.T) {
 	}
 	s.untilLogged("TLS handshake failed", 1)
 
-	e, err := envoy.Start(s.Dir, envoy.Options{Cupo: []string{s.listen}, Timeout: time.Minute, Workers: 1, Edits: []envoy.Edit{
-		envoy.Set(envoy.Clusters+"/cupo/transport_socket", fmt.Sprintf(`
+	e, err := envoytest.Start(s.Dir, envoytest.Options{Cupo: []string{s.listen}, Timeout: time.Minute, Workers: 1, Edits: []envoytest.Edit{
+		envoytest.Set(envoytest.Clusters+"/cupo/transport_socket", fmt.Sprintf(`
 name: tls
 typed_config:
   "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // Tests that start a memcached are named TestRealNode_..., and -short does not select them.

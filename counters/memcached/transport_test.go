@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 func writeFile(t *testing.T, name string, content []byte) string {

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 const secret = "a-consumers-secret"

@@ -17,8 +17,8 @@ import (
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
@@ -88,7 +88,7 @@ func TestComposeGivesEnvoyAValidFileThatNamesItsServices(t *testing.T) {
 	run(t, dir, cupo, "init")
 
 	// This envoy keeps its last argument, and has the real one validate rather than serve.
-	realEnvoy, err := envoy.Find()
+	realEnvoy, err := envoytest.Find()
 	check(t, err)
 	script := fmt.Sprintf("#!/bin/sh\nfor last; do :; done\nprintf %%s \"$last\" > given.yaml\nexec %q --mode validate \"$@\"\n", realEnvoy)
 	write(t, filepath.Join(dir, "envoy"), script)

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // followInit does what a new user does, with the cupo in bin: cupo init in an
@@ -30,7 +30,7 @@ func followInit(t *testing.T, bin string) {
 	}
 	write(t, config, strings.NewReplacer(edits...).Replace(read(t, config)))
 
-	realEnvoy, err := envoy.Find()
+	realEnvoy, err := envoytest.Find()
 	check(t, err)
 	curl, err := tool.Find("curl")
 	check(t, err)

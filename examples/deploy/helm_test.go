@@ -19,7 +19,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // files maps a name to its text, as in a Secret or a ConfigMap.

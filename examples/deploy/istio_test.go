@@ -20,7 +20,7 @@ import (
 	k8snetworking "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 )
 
 const istioFile = "istio/attach.yaml"
@@ -90,19 +90,19 @@ func TestIstiosFilesCoverBothUsualGatewaysAndTouchNothingOfTheUsers(t *testing.T
 
 // asIstio gives the shipped envoy.yaml the filters that Istio would give it, in
 // Istio's order. It also returns the origin that cors.yaml allows.
-func asIstio(t *testing.T) (_ []envoy.Edit, origin string) {
+func asIstio(t *testing.T) (_ []envoytest.Edit, origin string) {
 	t.Helper()
 	var route networkingv1.VirtualService
 	check(t, protojson.Unmarshal(istioSpecs(t, "istio/cors.yaml")["VirtualService"], &route))
 	cors := route.GetHttp()[0].GetCorsPolicy()
 	origin = cors.GetAllowOrigins()[0].GetExact()
-	return []envoy.Edit{
-		envoy.Remove(envoy.Manager + "/early_header_mutation_extensions"),
-		envoy.Remove(envoy.ExtAuthz + "/encode_raw_headers"),
-		envoy.Remove(envoy.Filters + "/cors"),
-		envoy.InsertBefore(envoy.Filters+"/router",
+	return []envoytest.Edit{
+		envoytest.Remove(envoytest.Manager + "/early_header_mutation_extensions"),
+		envoytest.Remove(envoytest.ExtAuthz + "/encode_raw_headers"),
+		envoytest.Remove(envoytest.Filters + "/cors"),
+		envoytest.InsertBefore(envoytest.Filters+"/router",
 			`{name: envoy.filters.http.cors, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors}}`),
-		envoy.Set(envoy.Host+"/typed_per_filter_config", fmt.Sprintf(`{envoy.filters.http.cors: {
+		envoytest.Set(envoytest.Host+"/typed_per_filter_config", fmt.Sprintf(`{envoy.filters.http.cors: {
 			"@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy,
 			allow_origin_string_match: [{exact: %q}], expose_headers: %q}}`, origin, strings.Join(cors.GetExposeHeaders(), ","))),
 	}, origin
@@ -115,7 +115,7 @@ func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing
 	secret := box.init(t, "/")
 	srv := box.serve(t)
 
-	for name, added := range map[string][]envoy.Edit{
+	for name, added := range map[string][]envoytest.Edit{
 		"on Istio 1.27":       patches(t, filter, "1.27.5"),
 		"on Istio 1.28":       patches(t, filter, "1.28.0"),
 		"on Istio 1.32":       patches(t, filter, "1.32.1"),
@@ -154,16 +154,16 @@ func TestIstiosJWTRecipeGivesEachUserACounter(t *testing.T) {
 	edits = slices.Concat(edits,
 		patches(t, istioSpecs(t, istioFile)["EnvoyFilter"], "1.32.1"),
 		patches(t, istioSpecs(t, "istio/jwt.yaml")["EnvoyFilter"], "1.32.1"),
-		[]envoy.Edit{
-			envoy.SetEndpoints("cupo-login", login.Listener.Addr().String()),
-			envoy.Set(envoy.Clusters+"/cupo-login/transport_socket/typed_config/common_tls_context/validation_context/trusted_ca/filename", authority),
+		[]envoytest.Edit{
+			envoytest.SetEndpoints("cupo-login", login.Listener.Addr().String()),
+			envoytest.Set(envoytest.Clusters+"/cupo-login/transport_socket/typed_config/common_tls_context/validation_context/trusted_ca/filename", authority),
 		})
 	srv, secret := serveConfig(t, jwtConfig(t))
 	wantACounterForEachUser(t, srv.front(t, edits...), secret)
 }
 
 // patches returns what an EnvoyFilter does to a gateway of this version.
-func patches(t *testing.T, spec []byte, version string) (edits []envoy.Edit) {
+func patches(t *testing.T, spec []byte, version string) (edits []envoytest.Edit) {
 	t.Helper()
 	var filter networkingv1.EnvoyFilter
 	check(t, protojson.Unmarshal(spec, &filter))
@@ -176,14 +176,14 @@ func patches(t *testing.T, spec []byte, version string) (edits []envoy.Edit) {
 		switch how := strings.TrimSpace(fmt.Sprint(p.GetApplyTo(), " ", p.GetPatch().GetOperation(), " ", subFilter)); how {
 		case "NETWORK_FILTER MERGE":
 			for field, setting := range value.GetFields()["typed_config"].GetStructValue().GetFields() {
-				edits = append(edits, envoy.Set(envoy.Manager+"/"+field, protojson.Format(setting)))
+				edits = append(edits, envoytest.Set(envoytest.Manager+"/"+field, protojson.Format(setting)))
 			}
 		case "HTTP_FILTER INSERT_FIRST":
-			edits = append(edits, envoy.InsertBefore(envoy.Filters+"/0", protojson.Format(value)))
+			edits = append(edits, envoytest.InsertBefore(envoytest.Filters+"/0", protojson.Format(value)))
 		case "HTTP_FILTER INSERT_BEFORE envoy.filters.http.ext_authz":
-			edits = append(edits, envoy.InsertBefore(envoy.Filters+"/cupo", protojson.Format(value)))
+			edits = append(edits, envoytest.InsertBefore(envoytest.Filters+"/cupo", protojson.Format(value)))
 		case "CLUSTER ADD":
-			edits = append(edits, envoy.InsertBefore(envoy.Clusters+"/0", protojson.Format(value)))
+			edits = append(edits, envoytest.InsertBefore(envoytest.Clusters+"/0", protojson.Format(value)))
 		default:
 			t.Fatalf("this test can't apply %s", how)
 		}

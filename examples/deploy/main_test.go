@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 const (
@@ -181,19 +181,19 @@ func startUpstream(t *testing.T) (address string) {
 	return upstream.Listener.Addr().String()
 }
 
-func startEnvoy(t *testing.T, options envoy.Options) (url string) {
+func startEnvoy(t *testing.T, options envoytest.Options) (url string) {
 	t.Helper()
 	options.Workers = 1
-	proxy, err := envoy.Start(t.TempDir(), options)
+	proxy, err := envoytest.Start(t.TempDir(), options)
 	check(t, err)
 	t.Cleanup(proxy.Kill)
 	return proxy.URL()
 }
 
 // front puts a real Envoy before the server, and returns its URL.
-func (s *server) front(t *testing.T, edits ...envoy.Edit) string {
+func (s *server) front(t *testing.T, edits ...envoytest.Edit) string {
 	t.Helper()
-	return startEnvoy(t, envoy.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: patience, Edits: edits})
+	return startEnvoy(t, envoytest.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: patience, Edits: edits})
 }
 
 type reply struct {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 const unitFile = "systemd/cupo.service"
@@ -82,9 +82,9 @@ func TestTheUnitsSocketIsOpenToAnEnvoyOfAnotherUser(t *testing.T) {
 	}
 
 	// The two edits that docs/deploy.md gives.
-	const cluster = envoy.Clusters + "/cupo"
-	wantKeysChecked(t, startEnvoy(t, envoy.Options{Upstream: startUpstream(t), Timeout: patience, Edits: []envoy.Edit{
-		envoy.Set(cluster+"/type", "STATIC"),
-		envoy.Set(cluster+"/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address", "{pipe: {path: "+socket+"}}"),
+	const cluster = envoytest.Clusters + "/cupo"
+	wantKeysChecked(t, startEnvoy(t, envoytest.Options{Upstream: startUpstream(t), Timeout: patience, Edits: []envoytest.Edit{
+		envoytest.Set(cluster+"/type", "STATIC"),
+		envoytest.Set(cluster+"/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address", "{pipe: {path: "+socket+"}}"),
 	}}), secret)
 }

@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // xdsDump is one part of what egctl prints: Envoy's own dump of one kind of resource.
@@ -71,10 +71,10 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 		listener = "static_resources/listeners/0"
 		manager  = listener + "/defaultFilterChain/filters/0/typedConfig"
 	)
-	var edits []envoy.Edit
+	var edits []envoytest.Edit
 	// embed puts a resource of the dump in the place of one that Envoy would fetch.
 	embed := func(path string, resource json.RawMessage) {
-		edits = append(edits, envoy.Set(path, string(resource)), envoy.Remove(path+"/@type"))
+		edits = append(edits, envoytest.Set(path, string(resource)), envoytest.Remove(path+"/@type"))
 	}
 
 	address := freeAddress(t)
@@ -83,12 +83,12 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 			embed(listener, l.ActiveState.Listener)
 		}
 	}
-	edits = append(edits, envoy.Set(listener+"/address", socketAddress(address)), envoy.Remove(manager+"/rds"))
+	edits = append(edits, envoytest.Set(listener+"/address", socketAddress(address)), envoytest.Remove(manager+"/rds"))
 	embed(manager+"/routeConfig", dump.DynamicRouteConfigs[0].RouteConfig)
 
-	edits = append(edits, envoy.Set(envoy.Clusters, "["+strings.Repeat("{},", len(dump.DynamicActiveClusters))+"]"))
+	edits = append(edits, envoytest.Set(envoytest.Clusters, "["+strings.Repeat("{},", len(dump.DynamicActiveClusters))+"]"))
 	for i, c := range dump.DynamicActiveClusters {
-		path := fmt.Sprintf("%s/%d", envoy.Clusters, i)
+		path := fmt.Sprintf("%s/%d", envoytest.Clusters, i)
 		embed(path, c.Cluster)
 		var cluster struct{ Name string }
 		check(t, json.Unmarshal(c.Cluster, &cluster))
@@ -100,13 +100,13 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 			if standIns[port] == "" {
 				t.Fatalf("port %d of %s has no stand-in", port, cluster.Name)
 			}
-			edits = append(edits, envoy.Remove(path+"/edsClusterConfig"), envoy.Set(path+"/type", "STATIC"),
-				envoy.Set(path+"/loadAssignment", fmt.Sprintf(
+			edits = append(edits, envoytest.Remove(path+"/edsClusterConfig"), envoytest.Set(path+"/type", "STATIC"),
+				envoytest.Set(path+"/loadAssignment", fmt.Sprintf(
 					"{cluster_name: %q, endpoints: [{load_balancing_weight: 1, lb_endpoints: [{endpoint: {address: %s}}]}]}",
 					cluster.Name, socketAddress(standIns[port]))))
 		}
 	}
-	return startEnvoy(t, envoy.Options{Listen: address, Edits: edits})
+	return startEnvoy(t, envoytest.Options{Listen: address, Edits: edits})
 }
 
 func socketAddress(address string) string {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // Every request is kept for the judge, and every polite client has a key.
@@ -50,7 +50,7 @@ func main() {
 }
 
 func stackFor(callers *mix) stack.Options {
-	return stack.Options{Replicas: 2, Keys: stack.KeysYAML(callers.keys()...), Envoy: envoy.Options{NoAccessLog: true}}
+	return stack.Options{Replicas: 2, Keys: stack.KeysYAML(callers.keys()...), Envoy: envoytest.Options{NoAccessLog: true}}
 }
 
 // run judges whatever was sent, even if it is interrupted.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 func TestARealStackPassesOnlyWithTheRightLimits(t *testing.T) {

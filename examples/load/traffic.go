@@ -13,7 +13,7 @@ import (
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // A crowd is one kind of caller.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 const token = "a-token-for-the-backend"

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // awaitSpread waits out the time in which a reset or a block is promised to

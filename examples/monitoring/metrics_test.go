@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 func promtool(t *testing.T, stdin string, args ...string) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // A tab is a real Chromium in which every name under .test is this machine,

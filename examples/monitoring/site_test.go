@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // The windows are long, so that none turns during a test.

@@ -13,9 +13,9 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
-	"github.com/cupo-ratelimit/cupo/envoy/tool"
-	"github.com/cupo-ratelimit/cupo/examples/stack"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 const usualAddress = "127.0.0.1:10000"
@@ -44,7 +44,7 @@ func run(listen string, replicas int) error {
 	}
 	options := stack.Options{
 		Keys: stack.KeysYAML(keys...), Replicas: replicas,
-		Envoy: envoy.Options{Listen: listen, Routes: []envoy.Route{
+		Envoy: envoytest.Options{Listen: listen, Routes: []envoytest.Route{
 			{Prefix: "/tiered", Policy: "tiered"},
 			{Prefix: "/sliding", Policy: "sliding"},
 			{Prefix: "/calendar", Policy: "calendar"},
@@ -57,7 +57,7 @@ func run(listen string, replicas int) error {
 		fmt.Printf("%v\nThere is no memcached, so cupo counts in its own process.\n", err)
 		options.InProcess = true
 	}
-	if _, err := envoy.Find(); err != nil {
+	if _, err := envoytest.Find(); err != nil {
 		return err
 	}
 	fmt.Println("Building cupo.")

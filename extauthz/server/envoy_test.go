@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 )
 
-func (r running) behindEnvoy(t *testing.T, edits ...envoy.Edit) *envoy.Envoy {
+func (r running) behindEnvoy(t *testing.T, edits ...envoytest.Edit) *envoytest.Envoy {
 	t.Helper()
-	e, err := envoy.Start(t.TempDir(), envoy.Options{
+	e, err := envoytest.Start(t.TempDir(), envoytest.Options{
 		Cupo: []string{r.addr}, Timeout: time.Minute, NoAccessLog: true, Workers: 1, Edits: edits,
 	})
 	if err != nil {
@@ -24,7 +24,7 @@ func (r running) behindEnvoy(t *testing.T, edits ...envoy.Edit) *envoy.Envoy {
 	return e
 }
 
-func stat(t *testing.T, e *envoy.Envoy, name string) int64 {
+func stat(t *testing.T, e *envoytest.Envoy, name string) int64 {
 	t.Helper()
 	value, err := e.Stat(name)
 	if err != nil {
@@ -33,7 +33,7 @@ func stat(t *testing.T, e *envoy.Envoy, name string) int64 {
 	return value
 }
 
-func ping(t *testing.T, client *http.Client, e *envoy.Envoy, header http.Header) int {
+func ping(t *testing.T, client *http.Client, e *envoytest.Envoy, header http.Header) int {
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, e.URL()+"/ping", nil)
 	request.Header = header
 	response, err := client.Do(request)
@@ -47,7 +47,7 @@ func ping(t *testing.T, client *http.Client, e *envoy.Envoy, header http.Header)
 }
 
 // crowd has so many callers at once each send requests for as long as again holds.
-func crowd(t *testing.T, e *envoy.Envoy, callers int, again func(status int) bool) {
+func crowd(t *testing.T, e *envoytest.Envoy, callers int, again func(status int) bool) {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	var clients []*http.Client
@@ -70,7 +70,7 @@ func crowd(t *testing.T, e *envoy.Envoy, callers int, again func(status int) boo
 
 func TestBehindEnvoyAServerShortOfCPUShedsWith503sAndRecovers(t *testing.T) {
 	s := startShortOfCPU(t)
-	e := s.behindEnvoy(t, envoy.Set(envoy.ExtAuthz+"/grpc_service/timeout", "0.5s"))
+	e := s.behindEnvoy(t, envoytest.Set(envoytest.ExtAuthz+"/grpc_service/timeout", "0.5s"))
 	var sent atomic.Int64
 	crowd(t, e, 2000, func(status int) bool {
 		if status != http.StatusOK && status != http.StatusServiceUnavailable {
@@ -99,8 +99,8 @@ func TestEnvoyTakesAReplyAheadOfTheCallsOwnMessageForADenial(t *testing.T) {
 
 func TestEnvoyMayPingAnIdleConnectionOften(t *testing.T) {
 	s := start(t, Options{}, func(context.Context, string) {})
-	e := s.behindEnvoy(t, envoy.Set(
-		envoy.Clusters+"/cupo/typed_extension_protocol_options/envoy.extensions.upstreams.http.v3.HttpProtocolOptions/explicit_http_config",
+	e := s.behindEnvoy(t, envoytest.Set(
+		envoytest.Clusters+"/cupo/typed_extension_protocol_options/envoy.extensions.upstreams.http.v3.HttpProtocolOptions/explicit_http_config",
 		"http2_protocol_options: {connection_keepalive: {interval: 0.05s, timeout: 60s}}"))
 	ping(t, http.DefaultClient, e, http.Header{})
 	const acknowledgement = 17 // bytes

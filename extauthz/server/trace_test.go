@@ -16,7 +16,7 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc"
 
-	"github.com/cupo-ratelimit/cupo/envoy"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/extauthz/tracing"
 )
 
@@ -66,16 +66,16 @@ func TestASpanJoinsEnvoysTraceAndHoldsNoSecret(t *testing.T) {
 		t.Fatal(err)
 	}
 	e := start(t, Options{Tracer: tracer}, func(context.Context, string) {}).behindEnvoy(t,
-		envoy.InsertBefore(envoy.Clusters+"/cupo", `
+		envoytest.InsertBefore(envoytest.Clusters+"/cupo", `
 name: collector
 load_assignment: {cluster_name: collector, endpoints: [{lb_endpoints: []}]}
 typed_extension_protocol_options:
   envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
     "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     explicit_http_config: {http2_protocol_options: {}}`),
-		envoy.SetEndpoints("collector", listener.Addr().String()),
-		envoy.Set("layered_runtime", "layers: [{name: static, static_layer: {tracing.opentelemetry.min_flush_spans: 1}}]"),
-		envoy.Set(envoy.Manager+"/tracing", `
+		envoytest.SetEndpoints("collector", listener.Addr().String()),
+		envoytest.Set("layered_runtime", "layers: [{name: static, static_layer: {tracing.opentelemetry.min_flush_spans: 1}}]"),
+		envoytest.Set(envoytest.Manager+"/tracing", `
 provider:
   name: envoy.tracers.opentelemetry
   typed_config:

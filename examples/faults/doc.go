@@ -1,3 +1,0 @@
-// Package faults breaks a running stack, and asks single replicas what they make
-// of it. Its tests hold cupo to docs/guarantees.md, and examples/soak uses it too.
-package faults

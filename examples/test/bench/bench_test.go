@@ -1,0 +1,181 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"image/png"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+)
+
+// brief settings check that the harness works. Their figures mean nothing.
+func brief(t *testing.T) settings {
+	t.Setenv("CUPO_MEMCACHED_TIMEOUT", "30s") // a crowded machine is no outage
+	return settings{Rounds: 1, Duration: 40 * time.Millisecond, Keys: 100, Rate: 500, Timeout: time.Minute, Out: t.TempDir()}
+}
+
+func TestARunWritesATableJSONAndAChart(t *testing.T) {
+	s := brief(t)
+	s.Suites = []string{"core", "e2e"}
+	var out strings.Builder
+	if err := run(t.Context(), s, &out, io.Discard); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	open := func(pattern string) io.Reader {
+		names, _ := filepath.Glob(filepath.Join(s.Out, pattern))
+		file, err := os.Open(strings.Join(names, ""))
+		if err != nil {
+			t.Fatal(pattern, err)
+		}
+		t.Cleanup(func() { file.Close() })
+		return file
+	}
+	var saved results
+	if err := json.NewDecoder(open("*.json")).Decode(&saved); err != nil {
+		t.Fatal(err)
+	}
+	if want := 5*2 + 3; len(saved.Rows) != want {
+		t.Errorf("got %d rows, want %d", len(saved.Rows), want)
+	}
+	for _, row := range saved.Rows {
+		if rate := row.Median[perSecond]; rate <= 0 || !strings.Contains(out.String(), perSecond.format(rate)) {
+			t.Errorf("%s, %s: the table lacks %v:\n%s", row.Case, row.Contestant, rate, &out)
+		}
+	}
+	// A decision sends its item and reads it back, and five keys share one.
+	if spread := saved.row("spread", "cupo").Median; spread[storeHeld] < 10 || spread[storeTraffic] < spread[storeHeld] {
+		t.Errorf("memcached holds %v bytes a key, and moves %v a decision", spread[storeHeld], spread[storeTraffic])
+	}
+	if _, err := png.Decode(open("*.png")); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAContestantWithWrongVerdictsFails(t *testing.T) {
+	b := &bench{settings: brief(t), dir: t.TempDir()}
+	floor := filepath.Join(b.dir, "floor")
+	if err := build(t.Context(), floor); err != nil {
+		t.Fatal(err)
+	}
+	admitsAll := floorFrom(floor)
+	admitsAll.role = roleCupo
+	withKeyLimit := func(limit int) contestant {
+		c := cupo
+		c.start = func(e *entry, w workload) error {
+			w.limits.key = limit
+			return startCupo(e, w)
+		}
+		return c
+	}
+	spread, runaway := coreCases[0], coreCases[2]
+	for _, c := range []struct {
+		contestant contestant
+		workload   workload
+		want       string
+	}{
+		{admitsAll, spread, "counted 0 of the 6 requests"},
+		{admitsAll, runaway, "admitted 401 of a runaway"},
+		{withKeyLimit(301), runaway, "admitted 301 of a runaway"},
+		{withKeyLimit(299), runaway, "admitted 299 of a runaway"},
+		{withKeyLimit(4), spread, "100 wrong verdicts"},
+	} {
+		turn, err := b.beginTurn(t.Context(), c.contestant, newTraffic(c.workload.resolved(b.Keys)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := turn.direct(t.Context(), driver.Load{Count: 400, Duration: time.Minute}); err != nil {
+			t.Error(err)
+		}
+		if got := fmt.Sprint(turn.judge(t.Context())); !strings.Contains(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+		turn.entry.close()
+	}
+
+	// And a timed turn is judged.
+	if figures, err := b.timeTurn(t.Context(), admitsAll, newTraffic(spread.resolved(b.Keys)), 0); err == nil {
+		t.Errorf("admitting everything earned %v", figures)
+	}
+}
+
+func TestEveryWideCaseGivesTheVerdictsThatItExpects(t *testing.T) {
+	b := &bench{settings: brief(t), dir: t.TempDir()}
+	for _, w := range append(slices.Clip(wideCases), fileCases[1]) {
+		t.Run(w.name, func(t *testing.T) {
+			w.keys, w.replicas = min(w.keys, b.Keys), min(w.replicas, 2)
+			if _, err := b.runSlot(t.Context(), slot{workload: w.resolved(b.Keys), contestant: cupo}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	for _, row := range b.results.Rows {
+		if len(row.Faults) > 0 {
+			t.Errorf("%s: %s", row.Contestant, row.Faults)
+		}
+	}
+}
+
+func TestSpreadStaysWithinEveryLimitHoweverFastItRuns(t *testing.T) {
+	traffic := newTraffic(coreCases[0].resolved(1003))
+	keys, accounts, writes := make([]int, 1003), make([]int, 1003), make([]int, 1003)
+	for n := range traffic.budget() {
+		key := traffic.caller(n)
+		keys[key]++
+		accounts[key/traffic.perAccount]++
+		if traffic.isWrite(n) {
+			writes[key]++
+		}
+	}
+	most := limits{slices.Max(keys), slices.Max(accounts), slices.Max(writes)}
+	if want := (limits{key: 119, account: 595, writes: 24}); most != want {
+		t.Errorf("the busiest sent %+v, want %+v", most, want)
+	}
+}
+
+func TestEachRoundHasAnotherContestantGoFirst(t *testing.T) {
+	b := &bench{settings: settings{Cases: []string{"hot"}, Rounds: 3, Keys: 100}, contestants: append(peers(""), cupo)}
+	if err := b.chooseCases(); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, s := range b.schedule() {
+		got = append(got, strings.TrimPrefix(s.contestant.name, "ratelimit-"))
+	}
+	if diff := cmp.Diff(strings.Fields("memcached redis cupo  redis cupo memcached  cupo memcached redis"), got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestARatioIsOfMediansAndToThePeersBest(t *testing.T) {
+	var r results
+	for _, rate := range []float64{900, 10, 5000} {
+		r.record("spread", "cupo", roleCupo, sample{perSecond: rate, cpu: 10}, nil)
+	}
+	r.record("spread", "fast", rolePeer, sample{perSecond: 300, cpu: 50}, nil)
+	r.record("spread", "frugal", rolePeer, sample{perSecond: 100, cpu: 20}, nil)
+	// With one set-up spoilt, the peer's best is unknown.
+	r.record("hot", "cupo", roleCupo, sample{perSecond: 900, cpu: 10}, nil)
+	r.record("hot", "frugal", rolePeer, sample{perSecond: 100, cpu: 20}, nil)
+	r.record("hot", "fast", rolePeer, nil, io.ErrUnexpectedEOF)
+	r.record("hot", "fast", rolePeer, sample{perSecond: 300, cpu: 50}, nil)
+	r.record("e2e", "cupo", roleCupo, sample{cpu: 150}, nil)
+	r.record("e2e", "fast", rolePeer, sample{cpu: 200}, nil)
+	r.record("e2e", "no-filter", roleNoFilter, sample{cpu: 100}, nil)
+	r.compare()
+	if diff := cmp.Diff([]ratio{
+		{Case: "spread", Metric: perSecond, Target: 3, Value: 3, Peer: "fast", Met: true},
+		{Case: "spread", Metric: cpu, Target: 1.0 / 3, Value: 0.5, Peer: "frugal"},
+		{Case: "e2e", Metric: addedCPU, Target: 0.75, Value: 0.5, Peer: "fast", Met: true},
+	}, r.Ratios); diff != "" {
+		t.Error(diff)
+	}
+}

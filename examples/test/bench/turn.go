@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+)
+
+const (
+	// Replicas share these, so that as many requests are in flight in every case.
+	streams = 64
+	// Only a server that has all but stopped takes this long to warm up.
+	longestWarmUp = 5 * time.Minute
+)
+
+// A turn is one contestant's time with one workload, on servers of its own.
+type turn struct {
+	contestant
+	traffic *traffic
+	entry   *entry
+	timeout time.Duration
+	ledger  ledger
+}
+
+// beginTurn starts the servers, and has every key call once. Close the turn's entry afterwards.
+func (b *bench) beginTurn(ctx context.Context, c contestant, traffic *traffic) (*turn, error) {
+	dir, err := os.MkdirTemp(b.dir, c.name)
+	if err != nil {
+		return nil, err
+	}
+	t := &turn{contestant: c, traffic: traffic, timeout: b.Timeout, entry: &entry{dir: dir, profiled: b.Profile}}
+	t.entry.cleanups = append(t.entry.cleanups, func() { _ = os.RemoveAll(dir) })
+	err = c.start(t.entry, traffic.workload)
+	t.ledger = newLedger()
+	if err == nil && c.decides() && traffic.status == http.StatusOK {
+		// Otherwise a slower contestant would be timed on more first requests than a faster one.
+		_, err = t.direct(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys, Timeout: time.Minute})
+	}
+	if err != nil {
+		t.entry.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// A sender is one of the two ways to a contestant.
+type sender func(context.Context, driver.Load) (driver.Result, error)
+
+// direct sends the traffic's next requests to the contestant's gRPC ports.
+func (t *turn) direct(ctx context.Context, load driver.Load) (driver.Result, error) {
+	load.Addrs, load.TLS, load.Timeout = t.entry.addrs, t.entry.tls, cmp.Or(load.Timeout, t.timeout)
+	load.Streams = cmp.Or(load.Streams, streams/len(load.Addrs))
+	load.Request = t.traffic.from(t.ledger.sent, t.encode)
+	result, err := driver.GRPC(ctx, t.service, load)
+	t.ledger.add(result)
+	return result, err
+}
+
+// viaEnvoy sends the traffic's next requests as a client of the API would.
+func (t *turn) viaEnvoy(ctx context.Context, load driver.Load) (driver.Result, error) {
+	load.Addrs = []string{t.entry.front}
+	load.Request = t.traffic.from(t.ledger.sent, func(r driver.Request) []byte { return withAccount(r).HTTP() })
+	result, err := driver.HTTP(ctx, load)
+	t.ledger.add(result)
+	return result, err
+}
+
+// withAccount names the account in a header, as the peer has no other way to learn it.
+func withAccount(r driver.Request) driver.Request {
+	r.Headers = append(slices.Clip(r.Headers), driver.Header{Name: "x-account", Value: accountMarked})
+	return r
+}
+
+// timeTurn gives a contestant one turn. The sample's figures count only if the error is nil.
+func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, rate float64) (sample, error) {
+	t, err := b.beginTurn(ctx, c, traffic)
+	if err != nil {
+		return nil, err
+	}
+	defer t.entry.close()
+
+	var send sender = t.direct
+	if traffic.viaEnvoy {
+		send = t.viaEnvoy
+		if _, err := t.startEnvoy(2); err != nil {
+			return nil, err
+		}
+	}
+	// Connections open and heaps grow to their working size before anything is timed.
+	if _, err := send(ctx, driver.Load{Duration: b.Duration / 4, Count: traffic.budget() / 4}); err != nil {
+		return nil, err
+	}
+	load := driver.Load{Duration: b.Duration, Count: traffic.budget() - t.ledger.sent, Rate: rate}
+	if traffic.serial {
+		load.Conns, load.Streams = 1, 1
+	}
+
+	var profiling errgroup.Group
+	if b.Profile && c.role == roleCupo {
+		profiling.Go(func() error { return b.saveProfile(t.entry.cupo.Replicas[0], traffic.name) })
+	}
+	before, err := t.entry.read()
+	if err != nil {
+		return nil, err
+	}
+	result, err := send(ctx, load)
+	if err != nil {
+		return nil, err
+	}
+	after, err := t.entry.read()
+	if err != nil {
+		return nil, err
+	}
+	if err := t.judge(ctx); err != nil {
+		return nil, err
+	}
+
+	decisions := decided(c, traffic.workload, result.Statuses)
+	if decisions == 0 {
+		return nil, fmt.Errorf("no decision in %v", result.Elapsed)
+	}
+	micros := func(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+	figures := sample{
+		perSecond: float64(decisions) / result.Elapsed.Seconds(),
+		p50:       micros(result.Quantile(0.50)),
+		p99:       micros(result.Quantile(0.99)),
+		cpu:       (after.cpu() - before.cpu()) * 1e6 / float64(decisions),
+		storeCPU:  (after.store.cpu - before.store.cpu) * 1e6 / float64(decisions),
+		driverCPU: (after.driver.cpu - before.driver.cpu) * 1e6 / float64(decisions),
+		resident:  after.limiters.resident,
+		peak:      after.limiters.peak,
+		lost:      float64(result.Sent() - decisions),
+	}
+	if after.traffic > 0 {
+		figures[storeTraffic] = (after.traffic - before.traffic) / float64(decisions)
+		figures[storeHeld] = after.held / float64(traffic.keys)
+	}
+	return figures, profiling.Wait()
+}
+
+// judge checks every verdict of the turn, and then that the contestant was counting.
+func (t *turn) judge(ctx context.Context) error {
+	w := t.traffic.workload
+	if err := judgeVerdicts(t.contestant, w, &t.ledger); err != nil {
+		return err
+	}
+	if t.entry.cupo != nil {
+		if err := checkStoreWasUsed(t.entry.cupo); err != nil {
+			return err
+		}
+	}
+	if !t.decides() || w.runaway || w.unreported || w.status != http.StatusOK {
+		return nil
+	}
+
+	var reply []byte
+	probe, err := driver.GRPC(ctx, t.service, driver.Load{
+		Addrs: t.entry.addrs[:1], TLS: t.entry.tls, Conns: 1, Streams: 1,
+		Duration: time.Minute, Timeout: time.Minute, Count: 1,
+		Request: t.traffic.from(0, t.encode),
+		Reply:   func(_ int, message []byte) { reply = bytes.Clone(message) },
+	})
+	if err != nil {
+		return err
+	}
+	if probe.Statuses[http.StatusOK] != 1 {
+		return fmt.Errorf("a key within its limit was not admitted: %v %s", probe.Statuses, probe.Failure)
+	}
+	used, err := t.used(reply)
+	if err != nil {
+		return err
+	}
+	t.ledger.ended = time.Now()
+	return judgeCount(t.contestant, w, &t.ledger, t.traffic.sentBy(t.traffic.caller(0), t.ledger.sent)+1, used)
+}

@@ -1,0 +1,175 @@
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+)
+
+// patience bounds a wait for something that takes a second or two on a quiet machine.
+const patience = 30 * time.Second
+
+func TestMain(m *testing.M) {
+	// Many of the tests mostly wait, for a window to turn or a file to be noticed.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	status := m.Run()
+	for _, s := range sharedStacks {
+		if err := s.Close(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			status = 1
+		}
+	}
+	os.Exit(status)
+}
+
+var (
+	sharedMu     sync.Mutex
+	sharedStacks = map[string]*stack.Stack{}
+	sharedUsers  = map[string]*testing.T{}
+)
+
+// shared returns the stack of this name, starting it on first use. Tests keep
+// out of each other's way on it by using accounts and addresses of their own.
+func shared(t *testing.T, name string, options func() stack.Options) *stack.Stack {
+	t.Helper()
+	sharedMu.Lock()
+	defer sharedMu.Unlock()
+	// A test that comes a second time, under -count, must not meet its old counts.
+	if earlier := sharedUsers[t.Name()]; earlier != nil && earlier != t {
+		for _, s := range sharedStacks {
+			must(t, s.Close())
+		}
+		clear(sharedStacks)
+		clear(sharedUsers)
+	}
+	sharedUsers[t.Name()] = t
+
+	if sharedStacks[name] == nil {
+		s, err := stack.Start(stack.Patient(forTests(options())))
+		must(t, err)
+		sharedStacks[name] = s
+	}
+	showLogsOnFailure(t, sharedStacks[name])
+	return sharedStacks[name]
+}
+
+// own starts a stack for one test.
+func own(t *testing.T, o stack.Options) *stack.Stack {
+	t.Helper()
+	s := stack.For(t, forTests(o))
+	showLogsOnFailure(t, s)
+	return s
+}
+
+func forTests(o stack.Options) stack.Options {
+	o.Upstream = http.HandlerFunc(mirror)
+	// On a crowded machine memcached may go 100 ms without a core, and counts are exact only while it answers.
+	o.Env = append(o.Env, "CUPO_MEMCACHED_TIMEOUT=10s")
+	return o
+}
+
+func showLogsOnFailure(t *testing.T, s *stack.Stack) {
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
+		}
+		for i, replica := range s.Replicas {
+			t.Logf("replica %d:\n%s", i, replica.Log())
+		}
+	})
+}
+
+// mirror is the upstream. It replies with the headers it got, and with the
+// status and header that the request asks for.
+func mirror(w http.ResponseWriter, r *http.Request) {
+	if name, value, ok := strings.Cut(r.Header.Get("Reply-Header"), ": "); ok {
+		w.Header().Set(name, value)
+	}
+	if status, err := strconv.Atoi(r.Header.Get("Reply-Status")); err == nil {
+		w.WriteHeader(status)
+	}
+	_ = json.NewEncoder(w).Encode(r.Header) // fails only when the client has gone
+}
+
+func key(id, account, fields string) stack.Key {
+	return stack.Key{ID: id, Account: account, Secret: "s3cret-of-" + id + "-0123456789abcdef", Fields: fields}
+}
+
+// spareAccounts is more than one run of the tests takes.
+const spareAccounts = 200
+
+var accountsTaken, addressesTaken atomic.Int32
+
+func accountKeys(n int) [3]stack.Key {
+	name := fmt.Sprint("account", n)
+	return [3]stack.Key{key(name+"-a", name, ""), key(name+"-b", name, ""), key(name+"-c", name, "")}
+}
+
+// withSpareKeys returns a keys.yaml of these keys and of all that freshAccount gives out.
+func withSpareKeys(keys ...stack.Key) string {
+	for n := range 1 + spareAccounts { // account 0 is for tests that name it
+		account := accountKeys(n)
+		keys = append(keys, account[:]...)
+	}
+	return stack.KeysYAML(keys...)
+}
+
+// freshAccount returns the three keys of an account that no test has used.
+func freshAccount() [3]stack.Key { return accountKeys(1 + int(accountsTaken.Add(1))%spareAccounts) }
+
+func freshKey() stack.Key { return freshAccount()[0] }
+
+// freshAddress returns an address for x-forwarded-for. Nothing connects to it.
+func freshAddress() string { return fmt.Sprint("198.51.100.", addressesTaken.Add(1)%256) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %s for %s", patience, what)
+		}
+	}
+}
+
+// awaitRoomIn waits, if need be, until the calendar minute or hour has a good while left to run.
+func awaitRoomIn(period time.Duration) {
+	if left := time.Until(time.Now().Truncate(period).Add(period)); left < 12*time.Second {
+		time.Sleep(left)
+	}
+}
+
+func cupo(t *testing.T, s *stack.Stack, stdin string, args ...string) string {
+	t.Helper()
+	stdout, err := s.Cupo(t.Context(), stdin, args...)
+	must(t, err)
+	return stdout
+}
+
+func metric(t *testing.T, s *stack.Stack, name string, labels ...string) (sum float64) {
+	t.Helper()
+	for _, replica := range s.Replicas {
+		value, err := replica.Metric(name, labels...)
+		must(t, err)
+		sum += value
+	}
+	return sum
+}

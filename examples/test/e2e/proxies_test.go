@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"net"
+	"net/http"
+	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+)
+
+func TestEachClientBehindAProxyHasItsOwnCounterWhetherOrNotEnvoyAppends(t *testing.T) {
+	t.Parallel()
+	// For a peer of 127.0.0.1, Envoy would append its host's address in place of the peer's.
+	from := func(peer string) *http.Client {
+		dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(peer)}}
+		return &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
+	}
+	for _, trust := range []string{"trusted_hops: 1", "trusted_proxies: [127.0.0.2]"} {
+		for _, skipAppend := range []string{"false", "true"} {
+			s := own(t, stack.Options{InProcess: true, Envoy: envoytest.Options{Edits: []envoytest.Edit{envoytest.Set(envoytest.Manager+"/skip_xff_append", skipAppend)}}, Config: trust + `
+policies:
+  login: {auth: none, match: {paths: [/login]}, limits: [{name: ip, per: ip, limit: 1, window: 1h, algorithm: sliding}]}`})
+			proxy := stranger(t, s)
+			proxy.client = from("127.0.0.2")
+			proxy.with("X-Forwarded-For", "198.51.100.1").allows(1, "/login")
+			proxy.with("X-Forwarded-For", "203.0.113.9, 198.51.100.1:4711").get("/login").want(429)
+			proxy.with("X-Forwarded-For", "198.51.100.2").allows(1, "/login")
+			if trust != "trusted_hops: 1" {
+				direct := stranger(t, s)
+				direct.client = from("127.0.0.3")
+				direct.with("X-Forwarded-For", "198.51.100.3").get("/login").want(200)
+				direct.with("X-Forwarded-For", "198.51.100.4").get("/login").want(429)
+			}
+		}
+	}
+}
+
+func TestAnEnvoyInFrontDoesNotRetryA429(t *testing.T) {
+	t.Parallel()
+	s := own(t, stack.Options{InProcess: true, Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn)})
+	front, err := envoytest.Start(t.TempDir(), envoytest.Options{Upstream: s.Envoy.Addr, Workers: 1, Edits: []envoytest.Edit{
+		envoytest.Remove(envoytest.Filters + "/cupo"), envoytest.Remove(envoytest.Clusters + "/cupo"),
+		envoytest.Set(envoytest.Routes+"/rest/route/retry_policy", "{retry_on: retriable-status-codes, retriable_status_codes: [429], num_retries: 2}"),
+	}})
+	must(t, err)
+	defer front.Kill()
+	c := as(t, s, keyOnItsOwn)
+	c.url = front.URL()
+	c.allows(1, "/orders")
+	if refusals := metric(t, s, decisions, `outcome="limited"`); refusals != 1 {
+		t.Errorf("cupo refused %v times", refusals)
+	}
+}
+
+func TestTheSameKeyOnTwoLinesPassesAndTwoKeysDoNot(t *testing.T) {
+	t.Parallel()
+	s, keys := shipped(t), freshAccount()
+	for name, prefix := range map[string]string{"X-Api-Key": "", "Authorization": "Bearer "} {
+		c := stranger(t, s)
+		c.header[name] = []string{prefix + keys[0].Secret, prefix + keys[0].Secret}
+		c.get("/tiered").want(200)
+		c.header[name][1] = prefix + keys[1].Secret
+		c.get("/tiered").want(401)
+	}
+}

@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+)
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+// sample returns the YAML block of docs/envoy.md that starts with this comment.
+func sample(t *testing.T, comment string) string {
+	t.Helper()
+	_, rest, found := strings.Cut(readFile(t, "../../../docs/envoy.md"), "```yaml\n# "+comment+"\n")
+	if !found {
+		t.Fatalf("docs/envoy.md has no sample %q", comment)
+	}
+	block, _, _ := strings.Cut(rest, "```")
+	return block
+}
+
+var base64URL = base64.RawURLEncoding.EncodeToString
+
+func bearerFor(user string, signer ed25519.PrivateKey) string {
+	claims := fmt.Appendf(nil, `{"iss":"https://login.example.com","aud":"api","sub":%q,"iat":%d}`, user, time.Now().Unix())
+	signed := base64URL([]byte(`{"alg":"EdDSA"}`)) + "." + base64URL(claims)
+	return "Bearer " + signed + "." + base64URL(ed25519.Sign(signer, []byte(signed)))
+}
+
+func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
+	t.Parallel()
+	public, signer, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	_, otherSigner, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	s := own(t, stack.Options{
+		Config: sample(t, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn),
+		Files: map[string]string{"jwks.json": fmt.Sprintf(`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","x":%q}]}`, base64URL(public))},
+		Envoy: envoytest.Options{Edits: []envoytest.Edit{
+			envoytest.InsertBefore(envoytest.Filters+"/cupo", sample(t, "envoy.yaml: in http_filters, between cors and cupo")),
+			envoytest.InsertBefore(envoytest.Routes+"/rest", sample(t, "envoy.yaml: in routes, ahead of the last")),
+		}},
+	})
+	c := stranger(t, s)
+	ana := c.with("Authorization", bearerFor("ana", signer))
+	ana.allows(20, "/app").wantRefusal(20)
+	ana.with("X-Cupo-User", "someone else").get("/app").want(429)
+	c.with("Authorization", bearerFor("bob", signer)).get("/app/x").want(200, "RateLimit-Remaining: 19").wantUpstream("X-Cupo-User: bob")
+
+	c.with("Authorization", bearerFor("eve", otherSigner)).get("/app").want(401)
+	for _, path := range []string{"/app", "/APP", "/%61pp", "/app;x", "/other"} {
+		c.with("X-Cupo-User", "bob").get(path).want(401)
+	}
+	as(t, s, keyOnItsOwn).with("X-Cupo-User", "bob").get("/other").want(200).wantUpstream("X-Cupo-User:")
+}
+
+func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
+	t.Parallel()
+	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
+		// The recipe's second for each try is too short for a crowded machine.
+		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy", sample(t, "envoy.yaml: as retry_policy, in the cupo filter's grpc_service")),
+		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy/retry_back_off/max_interval", "10s"),
+		// With no health checks, Envoy never learns of the crash.
+		envoytest.Remove(envoytest.Clusters + "/cupo/health_checks"),
+	}}})
+	s.Replicas[0].Kill()
+	as(t, s, keyOnItsOwn).allows(10, "/")
+}
+
+func TestPreflightsPassWithNoKeyOnlyWhereAllowed(t *testing.T) {
+	t.Parallel()
+	// As under Istio, where no CORS filter answers ahead of cupo.
+	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{
+		Edits: []envoytest.Edit{envoytest.Remove(envoytest.Filters + "/cors")},
+	}})
+	page := stranger(t, s).with("Origin", "https://app.example.com")
+	preflight := page.with("Access-Control-Request-Method", "POST")
+	preflight.try(http.MethodOptions, "/").want(401)
+
+	must(t, s.WriteFile(stack.ConfigFile, hourly+"allow_preflight: true\n"))
+	eventually(t, "a preflight to pass", func() bool { return preflight.try(http.MethodOptions, "/").status == 200 })
+	preflight.try(http.MethodOptions, "/").wantNoLimits().wantUpstream("X-Cupo-Key:")
+	page.try(http.MethodOptions, "/").want(401)
+	preflight.get("/").want(401)
+}
+
+func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
+	t.Parallel()
+	tokens := accountKeys(0)
+	s := own(t, stack.Options{Config: readFile(t, "../../github/cupo.yaml"), Keys: stack.KeysYAML(tokens[:]...)})
+	c := stranger(t, s)
+	c.allows(60, "/repos/a/b").want(429, "X-RateLimit-Limit: 60", "X-RateLimit-Remaining: 0", "X-RateLimit-Resource: core")
+
+	// With no trusted hops, only another peer is another client.
+	for _, header := range []string{"X-Forwarded-For", "X-Real-IP", "X-Envoy-External-Address"} {
+		c.with(header, freshAddress()).get("/repos/a/b").want(429)
+	}
+	if runtime.GOOS == "linux" { // macOS has only 127.0.0.1
+		neighbour, dialer := c, net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+		neighbour.client = &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
+		neighbour.get("/repos/a/b").want(200, "X-RateLimit-Remaining: 59")
+	}
+
+	for i, token := range tokens {
+		c.with("Authorization", "Bearer "+token.Secret).get("/user").
+			want(200, "X-RateLimit-Limit: 5000", fmt.Sprint("X-RateLimit-Remaining: ", 4999-i), "X-RateLimit-Resource: core")
+	}
+	c.with("Authorization", "Bearer "+tokens[0].Secret).allows(30, "/search/issues").
+		want(429, "X-RateLimit-Limit: 30", "X-RateLimit-Resource: search")
+	c.with("Authorization", "Bearer "+tokens[0].Secret).get("/user").want(200, "X-RateLimit-Remaining: 4996")
+	c.with("Authorization", "Bearer wrong").get("/user").want(401)
+}
+
+func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
+	t.Parallel()
+	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
+	s.Replicas[0].Kill()
+	s.Replicas[1].Kill()
+	must(t, s.AwaitHealthy(1))
+	c := as(t, s, keyOnItsOwn)
+	c.allows(10, "/")
+
+	s.Replicas[2].Kill()
+	c.get("/").want(503).wantLogged(s, logLine{})
+}

@@ -1,0 +1,124 @@
+package faults
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+)
+
+// A client makes requests, through Envoy or straight to one replica.
+type client struct {
+	t    *testing.T
+	send func(context.Context, driver.Request) (Answer, error)
+}
+
+func clientOf(t *testing.T, addr string) client {
+	t.Helper()
+	caller, err := Dial(addr)
+	must(t, err)
+	t.Cleanup(func() { caller.Close() })
+	return client{t, func(ctx context.Context, r driver.Request) (Answer, error) { return caller.Ask(ctx, r.Check()) }}
+}
+
+func get(policy, id string) driver.Request { return Request(policy, id, "/"+policy+"/orders") }
+
+func (c client) within(timeout time.Duration, r driver.Request) (Answer, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return c.send(ctx, r)
+}
+
+// ask may be called from any goroutine. No answer at all fails the test.
+func (c client) ask(r driver.Request) Answer {
+	c.t.Helper()
+	answer, err := c.within(patience, r)
+	if err != nil {
+		c.t.Errorf("%s: %v", r.Path, err)
+	}
+	return answer
+}
+
+func (c client) want(r driver.Request, status, remaining int) {
+	c.t.Helper()
+	if got, want := c.ask(r), (Answer{status, remaining}); got != want {
+		c.t.Fatalf("%s: got %+v, want %+v", r.Path, got, want)
+	}
+}
+
+// spends checks that requests pass one by one, from a quota of from down to one of to.
+func (c client) spends(r driver.Request, from, to int) {
+	c.t.Helper()
+	for left := from - 1; left >= to; left-- {
+		c.want(r, http.StatusOK, left)
+	}
+}
+
+// hasLeft checks that exactly n more requests pass.
+func (c client) hasLeft(r driver.Request, n int) {
+	c.t.Helper()
+	c.spends(r, n, 0)
+	c.want(r, http.StatusTooManyRequests, 0)
+}
+
+// remaining reads a key's quota without spending it.
+func (c client) remaining(policy, id string) int {
+	c.t.Helper()
+	return c.ask(Request(policy, id, "/"+policy+"/quota")).Remaining
+}
+
+func (c client) wantRemaining(policy, id string, want int) {
+	c.t.Helper()
+	if got := c.remaining(policy, id); got != want {
+		c.t.Fatalf("%s has %d left under %s, want %d", id, got, policy, want)
+	}
+}
+
+// A crowd sends requests back to back until it is stopped, and tallies their statuses.
+type crowd struct {
+	t       *testing.T
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	statuses map[int]int // 0 for no answer
+}
+
+func startCrowd(t *testing.T, size int, request func(member int) Answer) *crowd {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	c := &crowd{t: t, cancel: cancel, statuses: map[int]int{}}
+	t.Cleanup(c.running.Wait)
+	for member := range size {
+		c.running.Go(func() {
+			for ctx.Err() == nil {
+				answer := request(member)
+				c.mu.Lock()
+				c.statuses[answer.Status]++
+				c.mu.Unlock()
+			}
+		})
+	}
+	return c
+}
+
+func (c *crowd) count(status int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.statuses[status]
+}
+
+// await waits for n more answers with a status.
+func (c *crowd) await(n, status int) {
+	c.t.Helper()
+	n += c.count(status)
+	eventually(c.t, "the crowd to get "+http.StatusText(status), func() bool { return c.count(status) >= n })
+}
+
+func (c *crowd) stop() (statuses map[int]int) {
+	c.cancel()
+	c.running.Wait()
+	return c.statuses
+}

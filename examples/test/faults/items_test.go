@@ -1,0 +1,49 @@
+package faults
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+)
+
+// itemsOf lists the names of a policy's items on a node, without using them.
+func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string) {
+	t.Helper()
+	conn, err := net.Dial("tcp", node.Addr)
+	must(t, err)
+	defer conn.Close()
+	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	lines := bufio.NewScanner(conn)
+	const dump = "lru_crawler metadump hash\r\n"
+	fmt.Fprint(conn, dump)
+	for lines.Scan() && lines.Text() != "END" {
+		if strings.HasPrefix(lines.Text(), "BUSY") {
+			time.Sleep(10 * time.Millisecond)
+			fmt.Fprint(conn, dump)
+		}
+		field, _, _ := strings.Cut(lines.Text(), " ")
+		name, err := url.QueryUnescape(strings.TrimPrefix(field, "key="))
+		must(t, err)
+		if strings.HasPrefix(name, "cupo:"+policy+":") {
+			names = append(names, name)
+		}
+	}
+	must(t, lines.Err())
+	return names
+}
+
+// onlyItem is the name of the one item that the policy "local" has on the site's node.
+func (s *site) onlyItem() string {
+	s.t.Helper()
+	names := itemsOf(s.t, s.Memcached[0], "local")
+	if len(names) != 1 {
+		s.t.Fatalf("the items are %q, want one", names)
+	}
+	return names[0]
+}

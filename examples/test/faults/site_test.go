@@ -1,0 +1,157 @@
+package faults
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+)
+
+//go:embed testdata/cupo.yaml
+var config string
+
+const (
+	// patience bounds a wait for something that takes a second or two on a quiet machine.
+	patience = time.Minute
+	keyCount = 60
+	roomy    = 1_000_000 // that policy's limit
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait for their servers.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+// key is the id of one of a site's keys, each with an account to itself.
+func key(n int) string { return fmt.Sprint("key", n) }
+
+// A site is a stack under test, with a client for each way in.
+type site struct {
+	*stack.Stack
+	t       *testing.T
+	direct  []client // by replica
+	byEnvoy client
+}
+
+// start fills in what the options leave out. Unless they give a timeout, a node
+// is down only once its socket closes, as a crowded machine can starve memcached.
+func start(t *testing.T, o stack.Options) *site {
+	t.Helper()
+	keys := make([]stack.Key, keyCount)
+	for i := range keys {
+		keys[i] = Key(key(i), fmt.Sprint("account", i))
+	}
+	o.Config, o.Keys = cmp.Or(o.Config, config), cmp.Or(o.Keys, stack.KeysYAML(keys...))
+	o.MemcachedFlags = append([]string{"-t", "4"}, o.MemcachedFlags...)
+	if !slices.Contains(o.Flags, "--memcached-timeout") {
+		o.Flags = append(o.Flags, "--memcached-timeout", "5m")
+	}
+	o.Env = append(o.Env, "GORACE=atexit_sleep_ms=0")
+	o.Envoy.NoAccessLog = true
+	for _, policy := range []string{"local", "allow", "deny", "roomy"} {
+		o.Envoy.Routes = append(o.Envoy.Routes, envoytest.Route{Prefix: "/" + policy, Policy: policy})
+	}
+	s := &site{Stack: stack.For(t, o), t: t}
+	for _, r := range s.Replicas {
+		s.direct = append(s.direct, clientOf(t, r.Addr))
+	}
+	s.byEnvoy = client{t, s.askEnvoy}
+	return s
+}
+
+func startLinked(t *testing.T, o stack.Options) (*site, Links) {
+	t.Helper()
+	var links Links
+	t.Cleanup(links.Close)
+	o.Via = links.Via
+	s := start(t, o)
+	return s, links
+}
+
+var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
+func (s *site) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL()+r.Path, nil)
+	if err != nil {
+		return Answer{}, err
+	}
+	for _, h := range r.Headers {
+		request.Header.Set(h.Name, h.Value)
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return NewAnswer(response.StatusCode, response.Header.Get("RateLimit-Remaining")), err
+}
+
+func (s *site) metric(replica int, name string, labels ...string) int {
+	s.t.Helper()
+	value, err := s.Replicas[replica].Metric(name, labels...)
+	must(s.t, err)
+	return int(value)
+}
+
+// awaitNodes waits until a replica has this many nodes in use.
+func (s *site) awaitNodes(replica, up int) {
+	s.t.Helper()
+	eventually(s.t, fmt.Sprint(up, " nodes to be up"), func() bool { return s.metric(replica, "cupo_memcached_up") == up })
+}
+
+func (s *site) awaitRefill(replica int) {
+	s.t.Helper()
+	eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
+}
+
+func (s *site) awaitLog(replica int, text string) {
+	s.t.Helper()
+	eventually(s.t, "the log to say "+text, func() bool { return strings.Contains(s.Replicas[replica].Log(), text) })
+}
+
+// restartWith starts a replica afresh, with these flags and values set or changed.
+func (s *site) restartWith(replica int, flags ...string) {
+	s.t.Helper()
+	r := s.Replicas[replica]
+	for pair := range slices.Chunk(flags, 2) {
+		if i := slices.Index(r.Args, pair[0]); i >= 0 {
+			r.Args[i+1] = pair[1]
+		} else {
+			r.Args = append(r.Args, pair...)
+		}
+	}
+	must(s.t, r.Restart())
+	s.direct[replica] = clientOf(s.t, r.Addr) // the old connection may not know yet that it is dead
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %s for %s", patience, what)
+		}
+	}
+}

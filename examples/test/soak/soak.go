@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/test/faults"
+)
+
+const replicas = 3
+
+func soak(ctx context.Context, s settings) (err error) {
+	mix := newMix(s.rate, s.seed)
+	var links faults.Links
+	defer links.Close()
+	site, err := stack.Start(stack.Options{
+		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
+		Flags: []string{"--memcached-timeout", s.storeTimeout.String()},
+		Envoy: envoytest.Options{NoAccessLog: true, Timeout: s.envoyTimeout, Routes: []envoytest.Route{{Prefix: guestPath, Policy: "guests"}}},
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, site.Close()) }()
+	fmt.Printf("%d requests a second for %s, with seed %d. Each of %d keys asks for twice its %d in %s.\n\n",
+		s.rate, s.duration, s.seed, keyCount, mix.limit, window)
+
+	book := newLedger(mix.limit)
+	health := make([]vitals, replicas)
+	var episodes []episode
+	group, ctx := errgroup.WithContext(ctx)
+	end := time.Now().Add(s.duration)
+	group.Go(func() error { return mix.send(ctx, site.URL(), s.duration, book) })
+	group.Go(func() error { return watch(ctx, site.Replicas, end, health) })
+	group.Go(func() (err error) {
+		episodes, err = inflict(ctx, troubles(site, links), rand.New(rand.NewPCG(s.seed, 1)), end)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+
+	for _, v := range health {
+		book.spells = append(book.spells, v.spells...)
+	}
+	verdict := book.audit(episodes)
+	verdict.print()
+	printVitals(health)
+	return verdict.err()
+}
+
+// pause waits, unless ctx ends first.
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
