@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
@@ -94,12 +96,12 @@ func (b *builder) doubtAccounts() {
 		return
 	}
 	used := map[string]bool{}
-	entryless := map[string]string{} // the keys' accounts that have no entry, by their lower case
+	entryless := map[string]string{} // the keys' accounts that have no entry, by their folded names
 	for i := range int32(s.Len()) {
 		if _, name := s.namesOf(i); s.records[i].account > 0 {
 			used[name] = true
 		} else if name != "" {
-			entryless[strings.ToLower(name)] = name
+			entryless[folded(name)] = name
 		}
 	}
 	// Names that differ in a digit are neighbours, not slips: customer-41 and customer-42.
@@ -112,8 +114,8 @@ func (b *builder) doubtAccounts() {
 	effort := 200_000_000 // bounds the search for typos, which compares each byte of one name with each of another
 	for _, name := range slices.Sorted(maps.Keys(s.accounts)) {
 		at := b.accountAt[name]
-		if other, found := entryless[strings.ToLower(name)]; found {
-			b.doubt(warning, warning, at, fmt.Sprintf("account %q does not apply to the keys that say %q, as letter case matters", name, other),
+		if other, found := entryless[folded(name)]; found {
+			b.doubt(warning, warning, at, fmt.Sprintf("account %q does not apply to the keys that say %q, as names must match exactly", name, other),
 				"spell them alike, or give each an entry of its own")
 			continue
 		}
@@ -138,6 +140,12 @@ func (b *builder) doubtAccounts() {
 			b.doubt(note, fine, at, problem, "its settings apply once one has")
 		}
 	}
+}
+
+// folded is the same for names that a reader would take for one: those that
+// differ in case, in the form of a letter or a space, or in a stray final mark.
+func folded(name string) string {
+	return strings.TrimRight(strings.ToLower(norm.NFKC.String(name)), ".,;")
 }
 
 func digitsOf(name string) string {

@@ -40,6 +40,7 @@ func TestASettingOfTheKeysWorksOrFailsTheCheck(t *testing.T) {
 		{"id: a, $, account: acme", "Acme: {plan: pro}", `keys.yaml:2: account "Acme" does not apply to the keys that say "acme"`, same},
 		{"id: a, $, account: acme}, {id: b, revoked: true, account: ACME", "acme: {plan: pro}", `the keys that say "ACME"`, same},
 		{"id: a, $, account: acme", "Acme: {plan: pro}, acme: {}", "", ""},
+		{"id: a, $, account: 'Pen\u0303a\u00a0SA.'", "Peña SA: {plan: pro}", "does not apply to the keys", same},
 		{"id: a, $, account: acme-corp", "acme_corp: {plan: pro}", `did you mean "acme-corp"?`, ""},
 		{"id: a, $, account: acme", "amce: {plan: pro}", `did you mean "acme"?`, ""},
 		{"id: a, $, account: customer-41", "customer-42: {plan: pro}", "", ""},

@@ -20,12 +20,14 @@ func fileAllowance(size int) *allowance {
 
 // partAllowance has a ceiling, as all that a part repeats is in memory at once.
 func partAllowance(size int) *allowance {
-	return &allowance{values: min(100_000+10*size, 1_000_000), bytes: 16 << 20}
+	return &allowance{values: min(200_000+20*size, 1_000_000), bytes: 16 << 20}
 }
 
 // spend takes one node from the allowance, and reports whether there was room.
 func (a *allowance) spend(node *yaml.Node) bool {
-	a.values--
+	if a.values--; node.Kind == yaml.MappingNode {
+		a.values -= 8 // even an empty one becomes a whole struct, or a fault for each required field
+	}
 	a.bytes -= len(node.Value)
 	return a.values >= 0 && a.bytes >= 0
 }

@@ -26,6 +26,7 @@ func TestAliasesThatRepeatTooMuchAreRefused(t *testing.T) {
 		"a long name":            "a: &a " + long + "\nb:\n" + strings.Repeat("- {*a : 1}\n", 5000),
 		"a long string, nested":  "a: &a [[" + long + "]]\nb:\n" + strings.Repeat("- *a\n", 100),
 		"a list, after padding":  "a: &a [" + strings.Repeat("x,", 1000) + "]\n" + padding + "b: [" + strings.Repeat("*a,", 20_000) + "]",
+		"empty mappings":         "a: &a [" + strings.Repeat("{},", 990) + "]\n" + padding + "b: [" + strings.Repeat("*a,", 990) + "]",
 		"merges":                 "a: &a {" + fields.String() + "}\nb:\n" + strings.Repeat("- <<: *a\n", 20_000),
 		"a little in every part": "a: &a {" + fields.String() + "}\nb:\n" + strings.Repeat("- *a # "+strings.Repeat("x", 60)+"\n", 20_000),
 	} {
