@@ -75,8 +75,11 @@ func (c *keysAddCmd) Run() error {
 // checkPolicies refuses a name that would only ever give 403. Without --config
 // the server's policies are not known, so it can only warn of most.
 func (c *keysAddCmd) checkPolicies() error {
-	if len(c.Policies) == 0 {
+	if c.Policies == nil {
 		return nil
+	}
+	if len(c.Policies) == 0 {
+		return errors.New("it is empty, so the key could use no policy; leave the flag out to allow all")
 	}
 	references := make([]keys.Reference, len(c.Policies))
 	for i, name := range c.Policies {

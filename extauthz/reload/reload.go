@@ -24,7 +24,7 @@ type Source[T any] struct {
 	// Paths lists the files that Read depends on. It is asked at each poll.
 	Paths func() []string
 	// Read must change nothing: its result is dropped if a writer was at work.
-	Read  func() (T, error)
+	Read func() (T, error)
 	// Doubt, if set, may reject a version that Read took, unless a signal asked for it.
 	Doubt func(T) error
 	Apply func(T)

@@ -22,8 +22,8 @@ func (a *At[T]) located() (reflect.Value, *Position) {
 	return reflect.ValueOf(&a.Value).Elem(), &a.Position
 }
 
-// Blanks, embedded in a struct, is filled with the names of the fields that were
-// written with nothing after them, not even null. They decode as if left out.
+// Blanks are the fields that were written with nothing after them, not even null.
+// They decode as if left out. A struct embeds Blanks to learn their names.
 type Blanks []At[string]
 
 // locator is implemented by At. A type that embeds one decodes as it does.
@@ -145,8 +145,10 @@ func (n Node) unknown(known []string) Fault {
 	case !isSlip && (n.Kind() == Null && isOmitted(n.raw) || joined):
 		// This is how a secret reads when it is pasted between a key's braces.
 		return n.Position().Fault("unknown field with no value, "+hidden+" as it may be a secret", "write NAME: VALUE, and "+Suggest(name, known))
+	case !isSlip && strings.ContainsAny(name, "-0123456789"): // as secrets have, and few fields
+		return n.Position().Fault(fmt.Sprintf("unknown field %q", MaskValue(name)), Suggest(name, known))
 	}
-	return n.Position().Fault(fmt.Sprintf("unknown field %q", n.name), Suggest(n.name, known))
+	return n.Position().Fault(fmt.Sprintf("unknown field %q", name), Suggest(name, known))
 }
 
 // A form is what a struct's tags say.

@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,11 +30,11 @@ func TestNoFaultShowsAPastedSecret(t *testing.T) {
 	const random, passphrase = "sk_live_4f9a2c7e1b8d4a06", "correct-horse-battery-staple"
 	places := map[string][]string{
 		passphrase: {
-			"shelves: [{size: 1, %s}]", "shelves: [{%s:x}]", "shelves: [{size:%s}]", "shelves: [%s]", "%s:", "%s",
+			"shelves: [{size: 1, %s}]", "shelves: [{%s:x}]", "shelves: [{size:%s}]", "shelves: [%s]", "%s:", "%s: 1", "%s",
 			"open: %s", "wait: %s", "methods: [%s]", "stock: {tea: %s}", "stock: {%s}", "open: *%s",
 		},
 	}
-	places[random] = append(places[passphrase], "%s: 1", "stock: {%s: x}", "stock: {%s: 1, %[1]s: 2}", "address: %s", "open: !!int %s")
+	places[random] = slices.Concat(places[passphrase], []string{"stock: {%s: x}", "stock: {%s: 1, %[1]s: 2}", "address: %s", "open: !!int %s"})
 	for secret, lines := range places {
 		for _, line := range lines {
 			_, err := decodeShop("name: a\n" + fmt.Sprintf(line, secret))
