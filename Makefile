@@ -7,7 +7,7 @@ FUZZTIME ?= 1m
 RACE ?=
 TESTFLAGS ?=
 
-MODULES := $(dir $(wildcard go.mod examples/go.mod examples/*/go.mod))
+MODULES := $(dir $(wildcard go.mod examples/go.mod examples/test/*/go.mod))
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
@@ -15,7 +15,7 @@ LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 example = go build -C examples -o ../.tools/examples/$@ ./$(1) && exec .tools/examples/$@ $(2) $(ARGS)
 flag = $(if $($(2)),--$(1) '$($(2))')
 
-.PHONY: build install run test tools lint fuzz load bench soak dist clean help
+.PHONY: build install run test test-short tools lint fuzz load bench soak dist clean help
 
 build: ## bin/cupo
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/cupo ./cmd/cupo
@@ -29,12 +29,18 @@ run: ## Envoy, cupo, memcached and a small API on loopback, until Ctrl-C
 
 # One package at a time: most start servers, and would starve each other on a small machine.
 # Never cached: go test cannot see that the cupo binary under test has changed.
-# examples/deploy only checks files, so the race detector would just double its long compile.
+# examples/test/deploy only checks files, so the race detector would just double its long compile.
 test: tools ## every test, on a real Envoy and a real memcached (RACE, TESTFLAGS)
 	@status=0; for module in $(MODULES); do \
-		race=$(if $(RACE),-race); [ $$module != examples/deploy/ ] || race=; \
+		race=$(if $(RACE),-race); [ $$module != examples/test/deploy/ ] || race=; \
 		go test -C $$module -count 1 -p 1 -timeout 20m $$race $(TESTFLAGS) ./... || status=1; \
 	done; exit $$status
+
+# A test file that needs a server starts with //go:build !short. Under that tag, starting one fails.
+# examples/test/deploy is left out, as it begins by building cupo.
+test-short: ## the tests that need no server, in seconds (TESTFLAGS)
+	go test -short -tags short $(TESTFLAGS) ./...
+	go test -C examples -short -tags short $(TESTFLAGS) ./...
 
 # Ahead of the tests, so that no download counts against their timeouts.
 tools: ## fetch the programs that the tests need and PATH lacks into .tools/
@@ -71,4 +77,4 @@ clean: ## remove what was built or fetched
 	rm -rf bin dist out .tools
 
 help: ## this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile

@@ -10,15 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
 func TestKeysAddedAtOnceAreAllKept(t *testing.T) {
 	dir := t.TempDir()
 	file, link := filepath.Join(dir, "keys.yaml"), filepath.Join(t.TempDir(), "link.yaml")
-	if err := os.Symlink(file, link); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, os.Symlink(file, link))
 	secrets := make([]string, 18)
 	var all sync.WaitGroup
 	for i := range secrets {
@@ -32,9 +31,7 @@ func TestKeysAddedAtOnceAreAllKept(t *testing.T) {
 	}
 	all.Wait()
 	set, err := keys.Load(file)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for i, secret := range secrets {
 		if key, _ := set.Find(keys.DigestOf(secret)); key == nil || key.ID != fmt.Sprint("key-", i) {
 			t.Errorf("key-%d was lost", i)
@@ -49,18 +46,14 @@ func TestAKilledEditLosesNothingAndBlocksNobody(t *testing.T) {
 	for i := range 2000 {
 		fmt.Fprintf(&text, "  - {id: old-%d, sha256: %s}\n", i, keys.DigestOf(fmt.Sprint(i)))
 	}
-	if err := os.WriteFile(filepath.Join(dir, "keys.yaml"), []byte(text.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.WriteFile(t, filepath.Join(dir, "keys.yaml"), text.String())
 	files := func() int {
 		entries, _ := os.ReadDir(dir)
 		return len(entries)
 	}
 	for round := range 5 {
 		victim := exec.CommandContext(t.Context(), "cupo", "keys", "add", fmt.Sprint("killed-", round), "--keys", dir)
-		if err := victim.Start(); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, victim.Start())
 		// The worst moment is when its new file has just appeared. A busy machine may miss that.
 		for deadline := time.Now().Add(time.Second); files() == 1 && time.Now().Before(deadline); {
 			time.Sleep(50 * time.Microsecond)

@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -10,13 +12,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -44,14 +46,10 @@ func servedKeys(ids ...string) string {
 // toServe has keys a and b, each with a limit of 2. It is not started yet.
 func toServe(t *testing.T) *served {
 	t.Parallel()
-	s := &served{t: t}
+	s := &served{t: t, listen: tool.AddressFor(t), admin: tool.AddressFor(t)}
 	var err error
 	s.Path, err = exec.LookPath("cupo")
-	s.must(err)
-	s.listen, err = tool.FreeAddress()
-	s.must(err)
-	s.admin, err = tool.FreeAddress()
-	s.must(err)
+	testkit.Must(t, err)
 	s.Dir = t.TempDir()
 	s.LogFile = s.path("log")
 	s.Ready = func() bool { status, _ := s.get("/readyz"); return status == http.StatusOK }
@@ -70,31 +68,25 @@ func (s *served) start(flags ...string) *served {
 	s.t.Helper()
 	s.Args = append([]string{"serve"}, flags...)
 	s.Env = []string{"CUPO_MEMCACHED=none", "CUPO_CONFIG=cupo.yaml", "CUPO_KEYS=keys.yaml", "CUPO_LISTEN=" + s.listen, "CUPO_ADMIN=" + s.admin}
-	s.must(s.Start())
+	testkit.Must(s.t, s.Start())
 	s.connect(insecure.NewCredentials())
 	return s
 }
 
 func (s *served) connect(with credentials.TransportCredentials) {
 	conn, err := grpc.NewClient(s.listen, grpc.WithTransportCredentials(with))
-	s.must(err)
+	testkit.Must(s.t, err)
 	s.conn = conn
 	s.t.Cleanup(func() { conn.Close() })
 }
 
-func (s *served) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
 func (s *served) path(name string) string { return filepath.Join(s.Dir, name) }
 
+// write replaces a file in one step, by a rename.
 func (s *served) write(name, text string) {
-	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
-	s.must(os.WriteFile(s.path(".new"), []byte(text), 0o600))
-	s.must(os.Rename(s.path(".new"), s.path(name)))
+	testkit.Must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	testkit.WriteFile(s.t, s.path(".new"), text)
+	testkit.Must(s.t, os.Rename(s.path(".new"), s.path(name)))
 }
 
 // check is the status that a client with this key would get, or 0 for a gRPC error.
@@ -129,21 +121,12 @@ func (s *served) get(path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-func (s *served) until(what string, holds func() bool) {
-	s.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatal("gave up waiting until", what)
-		}
-	}
-}
-
 func (s *served) untilStatus(id string, status int) {
 	s.t.Helper()
-	s.until(fmt.Sprint("key ", id, " gets ", status), func() bool { return s.check(id) == status })
+	testkit.Eventually(s.t, fmt.Sprint("key ", id, " to get ", status), func() bool { return s.check(id) == status })
 }
 
 func (s *served) untilLogged(text string, times int) {
 	s.t.Helper()
-	s.until("the log says "+text, func() bool { return strings.Count(s.Log(), text) >= times })
+	testkit.Eventually(s.t, "the log to say "+text, func() bool { return strings.Count(s.Log(), text) >= times })
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -16,6 +18,8 @@ import (
 
 	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func TestServeExitsWithOneOnAnyMistake(t *testing.T) {
@@ -32,7 +36,7 @@ func TestServeRefusesABadMessageAndCarriesOn(t *testing.T) {
 	// As a CheckRequest, the bytes of this message are an attributes field full of rubbish.
 	for _, attributes := range []string{"", "\xff\xff\xff"} {
 		var response auth.CheckResponse
-		s.must(s.conn.Invoke(t.Context(), auth.Authorization_Check_FullMethodName, wrapperspb.Bytes([]byte(attributes)), &response))
+		testkit.Must(t, s.conn.Invoke(t.Context(), auth.Authorization_Check_FullMethodName, wrapperspb.Bytes([]byte(attributes)), &response))
 		if response.GetStatus().GetCode() == 0 || response.GetDeniedResponse().GetStatus().GetCode() != 400 {
 			t.Errorf("%q: got %v", attributes, &response)
 		}
@@ -57,13 +61,13 @@ func TestServeShedsNoneOfABurst(t *testing.T) {
 
 func TestServeDrainsOnSIGTERMUntilASecondOne(t *testing.T) {
 	s := toServe(t).start("--drain", "1h")
-	s.must(s.Signal(syscall.SIGTERM))
-	s.until("it is not ready", func() bool { status, _ := s.get("/readyz"); return status == http.StatusServiceUnavailable })
+	testkit.Must(t, s.Signal(syscall.SIGTERM))
+	testkit.Eventually(t, "it to be unready", func() bool { status, _ := s.get("/readyz"); return status == http.StatusServiceUnavailable })
 	if status, _ := s.get("/healthz"); status != http.StatusOK {
 		t.Errorf("/healthz is %d", status)
 	}
 	s.expect("a", 200)
-	s.must(s.Stop())
+	testkit.Must(t, s.Stop())
 }
 
 func TestServeReplacesAStaleSocketButNotALiveOne(t *testing.T) {
@@ -77,7 +81,7 @@ func TestServeReplacesAStaleSocketButNotALiveOne(t *testing.T) {
 	if output, err := second.CombinedOutput(); err == nil || !strings.Contains(string(output), "address already in use") {
 		t.Errorf("a second server: %v, %s", err, output)
 	}
-	s.must(s.Stop())
+	testkit.Must(t, s.Stop())
 	if _, err := os.Stat(s.path("s")); err == nil {
 		t.Error("a clean stop left the socket")
 	}
@@ -87,7 +91,7 @@ func TestServeLogsJSONAndNoSecret(t *testing.T) {
 	s := toServe(t).start("--log-format", "json", "--log-level", "debug", "--drain", "0s")
 	s.expect("a", 200, 200, 429)
 	s.expect("made-up", 401)
-	s.must(s.Stop())
+	testkit.Must(t, s.Stop())
 	s.untilLogged(`"msg":"stopped"`, 1)
 	for line := range strings.Lines(s.Log()) {
 		if !json.Valid([]byte(line)) || strings.Contains(line, "secret-") {
@@ -121,7 +125,7 @@ func TestServeReloadsEachFileOnItsOwnAndKeepsTheLastGoodOne(t *testing.T) {
 
 func TestServeReloadsOnSIGHUP(t *testing.T) {
 	s := toServe(t).start()
-	s.must(s.Signal(syscall.SIGHUP))
+	testkit.Must(t, s.Signal(syscall.SIGHUP))
 	s.untilLogged("msg=loaded file=config", 2)
 	s.untilLogged("msg=loaded file=keys", 2)
 	s.expect("a", 200)
@@ -130,14 +134,14 @@ func TestServeReloadsOnSIGHUP(t *testing.T) {
 func TestServeFollowsADirectoryOfKeysThroughASymlinkSwap(t *testing.T) {
 	s := toServe(t)
 	s.write("keys/..1/one.yaml", servedKeys("a"))
-	s.must(os.Symlink("..1", s.path("keys/..data")))
-	s.must(os.Symlink("..data/one.yaml", s.path("keys/one.yaml")))
+	testkit.Must(t, os.Symlink("..1", s.path("keys/..data")))
+	testkit.Must(t, os.Symlink("..data/one.yaml", s.path("keys/one.yaml")))
 	s.start("--keys", "keys").expect("a", 200)
 
 	s.write("keys/..2/one.yaml", servedKeys("b"))
 	s.write("keys/..2/two.yaml", servedKeys("c"))
-	s.must(os.Symlink("..2", s.path("keys/..new")))
-	s.must(os.Rename(s.path("keys/..new"), s.path("keys/..data")))
+	testkit.Must(t, os.Symlink("..2", s.path("keys/..new")))
+	testkit.Must(t, os.Rename(s.path("keys/..new"), s.path("keys/..data")))
 	s.untilStatus("c", 200)
 	s.expect("a", 401)
 	s.expect("b", 200)

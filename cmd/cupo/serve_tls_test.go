@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -17,21 +19,22 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 // certify writes NAME.crt and NAME.key: a new certificate that is its own authority.
 func (s *served) certify(name string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	s.must(err)
+	testkit.Must(s.t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	s.must(err)
+	testkit.Must(s.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	s.must(err)
+	testkit.Must(s.t, err)
 	s.write(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
 	s.write(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 }
@@ -39,11 +42,11 @@ func (s *served) certify(name string) {
 // client trusts server.crt as it is now, and shows the certificates named.
 func (s *served) client(names ...string) credentials.TransportCredentials {
 	roots, err := readAuthorities(s.path("server.crt"))
-	s.must(err)
+	testkit.Must(s.t, err)
 	config := &tls.Config{RootCAs: roots}
 	for _, name := range names {
 		certificate, err := tls.LoadX509KeyPair(s.path(name+".crt"), s.path(name+".key"))
-		s.must(err)
+		testkit.Must(s.t, err)
 		config.Certificates = append(config.Certificates, certificate)
 	}
 	return credentials.NewTLS(config)
@@ -59,7 +62,7 @@ func TestServeReloadsItsCertificateAndKeepsTheLastGoodPair(t *testing.T) {
 	s.certify("server")
 	s.untilLogged("msg=loaded file=tls", 2)
 	s.expect("a", 200) // on the old connection
-	s.until("the new certificate is shown", func() bool { s.connect(s.client()); return s.check("a") == 429 })
+	testkit.Eventually(t, "the new certificate to be shown", func() bool { s.connect(s.client()); return s.check("a") == 429 })
 
 	s.write("server.key", "")
 	s.untilLogged(`stays in force" file=tls`, 1)
@@ -88,21 +91,21 @@ typed_config:
     tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}]
     validation_context: {trusted_ca: {filename: %q}}`, s.path("envoy.crt"), s.path("envoy.key"), s.path("server.crt"))),
 	}})
-	s.must(err)
+	testkit.Must(t, err)
 	defer e.Kill()
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, e.URL()+"/ping", nil)
 	request.Header.Set("X-API-Key", "secret-a")
 	response, err := http.DefaultClient.Do(request)
-	s.must(err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK || response.Header.Get("RateLimit-Remaining") != "1" {
 		t.Errorf("through Envoy: %s, %v", response.Status, response.Header)
 	}
-	s.until("Envoy's health check passes", func() bool { n, _ := e.Stat("cluster.cupo.health_check.success"); return n > 0 })
+	testkit.Eventually(t, "Envoy's health check to pass", func() bool { n, _ := e.Stat("cluster.cupo.health_check.success"); return n > 0 })
 
 	former := s.client("envoy")
 	s.certify("envoy")
-	s.until("the former client is refused", func() bool { s.connect(former); return s.check("b") == 0 })
+	testkit.Eventually(t, "the former client to be refused", func() bool { s.connect(former); return s.check("b") == 0 })
 	s.connect(s.client("envoy"))
 	s.expect("a", 200)
 }

@@ -1,19 +1,23 @@
+//go:build !short
+
 package main
 
 import (
 	"strings"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func TestServeStartsAmongOtherProgramsVariablesAndNamesThoseThatItIgnores(t *testing.T) {
 	s := toServe(t).start("--drain", "0s", "--keys", "./keys.yaml")
-	s.must(s.Stop())
+	testkit.Must(t, s.Stop())
 	s.Env = append(s.Env,
 		// What Kubernetes sets for the Services cupo and cupo-memcached.
 		"CUPO_PORT=tcp://10.0.0.1:9191", "CUPO_SERVICE_HOST=10.0.0.1", "CUPO_SERVICE_PORT_GRPC=9191", "CUPO_PORT_9191_TCP_PORT=9191",
 		"CUPO_MEMCACHED_PORT=tcp://10.0.0.2:11211", "CUPO_MEMCACHED_SERVICE_PORT=11211", "CUPO_MEMCACHED_PORT_11211_TCP=tcp://10.0.0.2:11211",
 		"CUPO_KEY=secret-a", "CUPO_VERSION=1", "CUPO_MEMCACHED_TLS=true")
-	s.must(s.Start())
+	testkit.Must(t, s.Start())
 	s.untilStatus("a", 200)
 	s.untilLogged(`variables="CUPO_KEY, CUPO_VERSION, CUPO_KEYS (--keys wins)"`, 1)
 	s.untilLogged(`none" settings=--memcached-tls`, 1)

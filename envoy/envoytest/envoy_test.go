@@ -1,3 +1,5 @@
+//go:build !short
+
 package envoytest_test
 
 import (
@@ -9,19 +11,16 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 func TestEnvoyAcceptsTheShippedFileWithNoDeprecatedSetting(t *testing.T) {
 	path, err := envoytest.Find()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	err = tool.Run(t.Context(), "..", path, "--mode", "validate", "--config-path", "envoy.yaml", "--config-yaml",
 		"layered_runtime: {layers: [{name: strict, static_layer: {envoy.features.fail_on_any_deprecated_feature: true}}]}")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 }
 
 func TestWithNoReplicaUpOnlyTheExemptRouteIsServed(t *testing.T) {
@@ -29,17 +28,12 @@ func TestWithNoReplicaUpOnlyTheExemptRouteIsServed(t *testing.T) {
 		fmt.Fprint(w, r.Header)
 	}))
 	defer upstream.Close()
-	nobody, err := tool.FreeAddress()
-	if err != nil {
-		t.Fatal(err)
-	}
+	nobody := tool.AddressFor(t)
 	e, err := envoytest.Start(t.TempDir(), envoytest.Options{
 		Cupo: []string{nobody}, Upstream: upstream.Listener.Addr().String(), Workers: 1,
 		Routes: []envoytest.Route{{Prefix: "/v1", Policy: "any"}},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer e.Kill()
 
 	for path, want := range map[string]int{
@@ -47,14 +41,10 @@ func TestWithNoReplicaUpOnlyTheExemptRouteIsServed(t *testing.T) {
 		"/healthz/": 503, "/healthz/../orders": 503, "/healthz/..;/orders": 503,
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, e.URL()+path, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		request.Header = http.Header{"X-Cupo-Key": {"forged"}, "x_cupo_plan": {"forged"}, "X-Other": {"kept"}}
 		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		seen, err := io.ReadAll(reply.Body)
 		reply.Body.Close()
 		if err != nil || reply.StatusCode != want || reply.Header.Get("X-Request-Id") == "" {
@@ -69,21 +59,5 @@ func TestWithNoReplicaUpOnlyTheExemptRouteIsServed(t *testing.T) {
 	}
 	if _, err := envoytest.Start(t.TempDir(), envoytest.Options{Listen: e.Addr}); err == nil {
 		t.Error("a second Envoy started on the same port")
-	}
-}
-
-func TestAnEditThatLeadsNowhereIsAnError(t *testing.T) {
-	for want, edit := range map[string]envoytest.Edit{
-		`no "ratelimit"`: envoytest.Remove(envoytest.Filters + "/ratelimit"),
-		`no "typo"`:      envoytest.Set(envoytest.Manager+"/typo/field", "1"),
-		`no "9"`:         envoytest.Set(envoytest.Routes+"/9", "{}"),
-		"not in a list":  envoytest.InsertBefore(envoytest.Manager+"/stat_prefix", "x"),
-		"missing port":   envoytest.SetEndpoints("cupo", "localhost"),
-		"empty":          envoytest.Set("admin", ""),
-	} {
-		_, err := envoytest.Render(envoytest.Options{Edits: []envoytest.Edit{edit}})
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want an error with %q", err, want)
-		}
 	}
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -10,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -82,13 +85,9 @@ func TestAnImportStaysUnderAWriteLimitThatNoHeaderShows(t *testing.T) {
 			row, _ := io.ReadAll(r.Body)
 			rows <- string(row)
 		})
-	if err := api.WriteFile("rows.jsonl", "\ufeff[1]\r\n\r\n[2]\r\n[3]"); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, api.WriteFile("rows.jsonl", "\ufeff[1]\r\n\r\n[2]\r\n[3]"))
 	client, wire := tapped()
-	if err := importRows(t.Context(), client, api.URL(), api.Path("rows.jsonl")); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, importRows(t.Context(), client, api.URL(), api.Path("rows.jsonl")))
 	wire.want(t, 200, 200, 200)
 	if got := fmt.Sprint(<-rows, <-rows, <-rows); got != "[1][2][3]" {
 		t.Errorf("the API got %q", got)
@@ -129,9 +128,7 @@ func TestOneRetrySufficesAfterAnotherProgramSpentTheQuota(t *testing.T) {
 func TestOneRetrySufficesForCurl(t *testing.T) {
 	t.Parallel()
 	curl, err := tool.Find("curl")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	api := limitedAPI(t, oneInFiveSeconds, stack.Echo)
 	output, err := exec.CommandContext(t.Context(), curl, "--disable", "--noproxy", "*", "--silent", "--fail", "--retry", "1",
 		"--dump-header", "-", "--header", "X-API-Key: "+secret, api.URL(), api.URL()).Output()

@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -11,10 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
-
-const token = "a-token-for-the-backend"
 
 // A deployment is the example's cupo.yaml and backend, behind a real Envoy.
 type deployment struct {
@@ -25,16 +26,12 @@ type deployment struct {
 
 func deploy(t *testing.T) deployment {
 	db, err := open(t.Context(), filepath.Join(t.TempDir(), "keys.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { db.Close() })
 	server := httptest.NewServer(backend(db, token))
 	t.Cleanup(server.Close)
 	config, err := os.ReadFile("cupo.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	quicker := strings.NewReplacer("http://127.0.0.1:8081", server.URL, "ttl: 30s", "ttl: 200ms", "timeout: 100ms", "timeout: 5s")
 	return deployment{t, stack.For(t, stack.Options{
 		Config: quicker.Replace(string(config)),
@@ -43,17 +40,10 @@ func deploy(t *testing.T) deployment {
 	}), db}
 }
 
-func (d deployment) must(err error) {
-	d.Helper()
-	if err != nil {
-		d.Fatal(err)
-	}
-}
-
 func (d deployment) issue(id, account, plan string) string {
 	d.Helper()
 	secret, err := issue(d.Context(), d.db, id, account, plan)
-	d.must(err)
+	testkit.Must(d.T, err)
 	return secret
 }
 
@@ -61,13 +51,13 @@ func (d deployment) issue(id, account, plan string) string {
 func (d deployment) get(secret string) string {
 	d.Helper()
 	request, err := http.NewRequestWithContext(d.Context(), http.MethodGet, d.URL()+"/v1/orders", nil)
-	d.must(err)
+	testkit.Must(d.T, err)
 	request.Header.Set("X-API-Key", secret)
 	response, err := http.DefaultClient.Do(request)
-	d.must(err)
+	testkit.Must(d.T, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	d.must(err)
+	testkit.Must(d.T, err)
 	return response.Status[:3] + " limit=" + response.Header.Get("RateLimit-Limit") + " " + string(body)
 }
 
@@ -80,12 +70,7 @@ func (d deployment) expect(secret, want string) {
 
 func (d deployment) await(secret, want string) {
 	d.Helper()
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if strings.Contains(d.get(secret), want) {
-			return
-		}
-	}
-	d.expect(secret, want)
+	testkit.Eventually(d.T, "a reply with "+want, func() bool { return strings.Contains(d.get(secret), want) })
 }
 
 func TestKeysAndPlansComeFromTheDatabase(t *testing.T) {
@@ -99,7 +84,7 @@ func TestKeysAndPlansComeFromTheDatabase(t *testing.T) {
 
 	d.issue("acme-cron", "acme", "pro")
 	d.await(secret, "200 limit=300 ")
-	d.must(revoke(d.Context(), d.db, "acme-prod"))
+	testkit.Must(d.T, revoke(d.Context(), d.db, "acme-prod"))
 	d.await(secret, "401 ")
 }
 
@@ -108,10 +93,10 @@ func TestTheKeysFileOverridesTheDatabase(t *testing.T) {
 	secret := d.issue("acme-prod", "acme", "pro")
 	d.expect(secret, "200 limit=300 ")
 	_, err := d.Cupo(d.Context(), "", "keys", "limit", "acme-prod", "api.key=900", "--keys", stack.KeysFile, "--config", stack.ConfigFile)
-	d.must(err)
+	testkit.Must(d.T, err)
 	d.await(secret, "200 limit=900 ")
 	_, err = d.Cupo(d.Context(), "", "keys", "revoke", "acme-prod", "--keys", stack.KeysFile, "--looked-up")
-	d.must(err)
+	testkit.Must(d.T, err)
 	d.await(secret, "401 ")
 }
 
@@ -119,20 +104,11 @@ func TestKnownKeysWorkWhileTheDatabaseIsDown(t *testing.T) {
 	d := deploy(t)
 	known, unseen := d.issue("known", "acme", "pro"), d.issue("unseen", "acme", "pro")
 	d.expect(known, "200 ")
-	d.must(d.db.Close())
+	testkit.Must(d.T, d.db.Close())
 	for range 20 { // five times the ttl
 		d.expect(known, "200 limit=300 ")
 		time.Sleep(50 * time.Millisecond)
 	}
 	d.expect(unseen, "503 limit= ")
 	d.expect("made-up", "503 limit= ")
-}
-
-func TestTheBackendAnswersOnlyToItsToken(t *testing.T) {
-	reply := httptest.NewRecorder()
-	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/keys", strings.NewReader(`{"sha256": "00"}`))
-	request.Header.Set("Authorization", "Bearer another")
-	if backend(nil, token)(reply, request); reply.Code != http.StatusUnauthorized {
-		t.Fatal(reply.Code)
-	}
 }

@@ -32,6 +32,16 @@ func FreeAddress() (string, error) {
 	return "", fmt.Errorf("no free port on loopback: %w", err)
 }
 
+// AddressFor is FreeAddress for a test, which it ends on an error.
+func AddressFor(t T) string {
+	t.Helper()
+	addr, err := FreeAddress()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return addr
+}
+
 func claim(addr string) error {
 	held, err := net.ListenPacket("udp", addr)
 	if err != nil {

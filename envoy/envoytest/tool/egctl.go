@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 )
 
-// egctlVersion is the release of Envoy Gateway in examples/deploy/go.mod.
+// egctlVersion is the release of Envoy Gateway in examples/test/deploy/go.mod.
 const egctlVersion = "v1.9.1"
 
 // Egctl returns the path of Envoy Gateway's command line, which holds its

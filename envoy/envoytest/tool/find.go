@@ -41,6 +41,9 @@ func Find(name string) (string, error) {
 // is not there yet. The folder appears whole or not at all, and of several
 // processes that ask at once one fills it while the others wait.
 func Fetch(name string, fill func(ctx context.Context, dir string) error) (string, error) {
+	if errServersForbidden != nil {
+		return "", errServersForbidden
+	}
 	root, err := Checkout()
 	if err != nil {
 		return "", err

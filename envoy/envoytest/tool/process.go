@@ -19,6 +19,9 @@ const (
 	patience = time.Minute
 )
 
+// errServersForbidden is nil unless the build tag "short" is set: see short.go.
+var errServersForbidden error
+
 // forking is held while a child is between its fork and its exec.
 var forking sync.Mutex
 
@@ -48,6 +51,9 @@ type run struct {
 
 // Start starts the server and waits until it is ready.
 func (p *Process) Start() error {
+	if errServersForbidden != nil {
+		return errServersForbidden
+	}
 	r, err := p.spawn()
 	if err != nil {
 		return err

@@ -1,3 +1,5 @@
+//go:build !short
+
 package tool
 
 import (
@@ -6,13 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func TestAChildDiesWithAParentThatIsKilled(t *testing.T) {
 	if dir := os.Getenv("TOOL_TEST_PARENT"); dir != "" {
 		m, err := StartMemcached(dir)
-		must(t, err)
+		testkit.Must(t, err)
 		fmt.Println(m.Addr)
 		<-m.Ended()
 		return
@@ -23,11 +26,7 @@ func TestAChildDiesWithAParentThatIsKilled(t *testing.T) {
 		Env: []string{"TOOL_TEST_PARENT=" + dir}, LogFile: filepath.Join(dir, "parent.log"),
 	}
 	parent.Ready = func() bool { return Accepts(strings.TrimSpace(parent.Log())) }
-	must(t, parent.Start())
+	testkit.Must(t, parent.Start())
 	parent.Kill()
-	for deadline := time.Now().Add(patience); parent.Ready(); time.Sleep(probeEvery) {
-		if time.Now().After(deadline) {
-			t.Fatal("memcached outlived its parent")
-		}
-	}
+	testkit.Eventually(t, "memcached to die with its parent", func() bool { return !parent.Ready() })
 }

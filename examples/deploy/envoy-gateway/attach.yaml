@@ -19,7 +19,7 @@ spec:
         # At the default of 1,024, a burst gets 503s.
         circuitBreaker: {maxParallelRequests: 100000, maxPendingRequests: 100000}
     # The defaults are ten seconds, then a 403, which clients don't retry.
-    timeout: 200ms
+    timeout: 1s
     statusOnError: 503
     # Failing open would skip the key check too.
     failOpen: false

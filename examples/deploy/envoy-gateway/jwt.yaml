@@ -38,7 +38,7 @@ spec:
       backendRef: {name: cupo, namespace: cupo, port: 9191}
       backendSettings:
         circuitBreaker: {maxParallelRequests: 100000, maxPendingRequests: 100000}
-    timeout: 200ms
+    timeout: 1s
     statusOnError: 503
     failOpen: false
     contextExtensions: [{name: policy, type: Value, value: users}]

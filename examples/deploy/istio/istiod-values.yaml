@@ -10,7 +10,7 @@ meshConfig:
         service: cupo.cupo.svc.cluster.local
         port: 9191
         # Istio would wait ten minutes, then answer 403, which clients don't retry.
-        timeout: 0.2s
+        timeout: 1s
         statusOnError: "503"
         # Failing open would skip the key check too.
         failOpen: false

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
@@ -35,9 +36,7 @@ func (c checker) Check(ctx context.Context, r *authv3.CheckRequest) (*authv3.Che
 func serve(t *testing.T, check checker, options ...grpc.ServerOption) (addr string, server *grpc.Server) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	server = grpc.NewServer(options...)
 	authv3.RegisterAuthorizationServer(server, check)
 	go func() { _ = server.Serve(listener) }()
@@ -64,9 +63,7 @@ func run(t *testing.T, load driver.Load) driver.Result {
 	t.Helper()
 	load.Request, load.Duration, load.Timeout = numbered, time.Minute, time.Minute
 	result, err := driver.GRPC(t.Context(), driver.ExtAuthz, load)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return result
 }
 

@@ -31,7 +31,7 @@ type Load struct {
 	Duration time.Duration
 	Count    int // 0: no bound but Duration
 
-	// Timeout is the deadline that a gRPC server is told of; 0 means 200 ms, as
+	// Timeout is the deadline that a gRPC server is told of; 0 means 1 s, as
 	// in envoy.yaml.
 	Timeout time.Duration
 
@@ -48,7 +48,7 @@ func (l Load) withDefaults() (Load, error) {
 	}
 	l.Conns = cmp.Or(l.Conns, 2)
 	l.Streams = cmp.Or(l.Streams, 64)
-	l.Timeout = cmp.Or(l.Timeout, 200*time.Millisecond)
+	l.Timeout = cmp.Or(l.Timeout, time.Second)
 	return l, nil
 }
 

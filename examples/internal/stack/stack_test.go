@@ -1,3 +1,5 @@
+//go:build !short
+
 package stack_test
 
 import (
@@ -7,26 +9,20 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 var key = stack.Key{ID: "one", Account: "acme", Secret: "secret", Fields: "limits: {tiered.key: 5}"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantRemaining(t *testing.T, s *stack.Stack, want string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL(), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	request.Header.Set("X-API-Key", key.Secret)
 	reply, err := http.DefaultClient.Do(request)
-	must(t, err)
+	testkit.Must(t, err)
 	defer reply.Body.Close()
 	if got := reply.Header.Get("RateLimit-Remaining"); got != want {
 		t.Fatalf("got %s with %q remaining, want %s", reply.Status, got, want)
@@ -43,17 +39,17 @@ func TestAReplicaStartedAgainFindsItsCountsInTheNodeThatViaNamed(t *testing.T) {
 	wantRemaining(t, s, "4")
 
 	replica := s.Replicas[0]
-	must(t, replica.Stop())
-	must(t, s.AwaitHealthy(0))
-	must(t, replica.Start())
-	must(t, s.AwaitHealthy(1))
+	testkit.Must(t, replica.Stop())
+	testkit.Must(t, s.AwaitHealthy(0))
+	testkit.Must(t, replica.Start())
+	testkit.Must(t, s.AwaitHealthy(1))
 	wantRemaining(t, s, "3")
 }
 
 func TestCloseReportsACrashAndLeavesNothingBehind(t *testing.T) {
 	s, err := stack.Start(stack.Patient(stack.Options{Keys: stack.KeysYAML(key), Replicas: 2}))
-	must(t, err)
-	must(t, s.Replicas[1].Signal(syscall.SIGQUIT))
+	testkit.Must(t, err)
+	testkit.Must(t, s.Replicas[1].Signal(syscall.SIGQUIT))
 	<-s.Replicas[1].Ended()
 
 	if err := s.Close(); err == nil || !strings.Contains(err.Error(), "cupo ended badly") {

@@ -1,3 +1,5 @@
+//go:build !short
+
 package main
 
 import (
@@ -12,8 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
@@ -40,9 +41,7 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 		return file
 	}
 	var saved results
-	if err := json.NewDecoder(open("*.json")).Decode(&saved); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, json.NewDecoder(open("*.json")).Decode(&saved))
 	if want := 5*2 + 3; len(saved.Rows) != want {
 		t.Errorf("got %d rows, want %d", len(saved.Rows), want)
 	}
@@ -63,9 +62,7 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 func TestAContestantWithWrongVerdictsFails(t *testing.T) {
 	b := &bench{settings: brief(t), dir: t.TempDir()}
 	floor := filepath.Join(b.dir, "floor")
-	if err := build(t.Context(), floor); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, build(t.Context(), floor))
 	admitsAll := floorFrom(floor)
 	admitsAll.role = roleCupo
 	withKeyLimit := func(limit int) contestant {
@@ -89,9 +86,7 @@ func TestAContestantWithWrongVerdictsFails(t *testing.T) {
 		{withKeyLimit(4), spread, "100 wrong verdicts"},
 	} {
 		turn, err := b.beginTurn(t.Context(), c.contestant, newTraffic(c.workload.resolved(b.Keys)))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		if _, err := turn.direct(t.Context(), driver.Load{Count: 400, Duration: time.Minute}); err != nil {
 			t.Error(err)
 		}
@@ -121,61 +116,5 @@ func TestEveryWideCaseGivesTheVerdictsThatItExpects(t *testing.T) {
 		if len(row.Faults) > 0 {
 			t.Errorf("%s: %s", row.Contestant, row.Faults)
 		}
-	}
-}
-
-func TestSpreadStaysWithinEveryLimitHoweverFastItRuns(t *testing.T) {
-	traffic := newTraffic(coreCases[0].resolved(1003))
-	keys, accounts, writes := make([]int, 1003), make([]int, 1003), make([]int, 1003)
-	for n := range traffic.budget() {
-		key := traffic.caller(n)
-		keys[key]++
-		accounts[key/traffic.perAccount]++
-		if traffic.isWrite(n) {
-			writes[key]++
-		}
-	}
-	most := limits{slices.Max(keys), slices.Max(accounts), slices.Max(writes)}
-	if want := (limits{key: 119, account: 595, writes: 24}); most != want {
-		t.Errorf("the busiest sent %+v, want %+v", most, want)
-	}
-}
-
-func TestEachRoundHasAnotherContestantGoFirst(t *testing.T) {
-	b := &bench{settings: settings{Cases: []string{"hot"}, Rounds: 3, Keys: 100}, contestants: append(peers(""), cupo)}
-	if err := b.chooseCases(); err != nil {
-		t.Fatal(err)
-	}
-	var got []string
-	for _, s := range b.schedule() {
-		got = append(got, strings.TrimPrefix(s.contestant.name, "ratelimit-"))
-	}
-	if diff := cmp.Diff(strings.Fields("memcached redis cupo  redis cupo memcached  cupo memcached redis"), got); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestARatioIsOfMediansAndToThePeersBest(t *testing.T) {
-	var r results
-	for _, rate := range []float64{900, 10, 5000} {
-		r.record("spread", "cupo", roleCupo, sample{perSecond: rate, cpu: 10}, nil)
-	}
-	r.record("spread", "fast", rolePeer, sample{perSecond: 300, cpu: 50}, nil)
-	r.record("spread", "frugal", rolePeer, sample{perSecond: 100, cpu: 20}, nil)
-	// With one set-up spoilt, the peer's best is unknown.
-	r.record("hot", "cupo", roleCupo, sample{perSecond: 900, cpu: 10}, nil)
-	r.record("hot", "frugal", rolePeer, sample{perSecond: 100, cpu: 20}, nil)
-	r.record("hot", "fast", rolePeer, nil, io.ErrUnexpectedEOF)
-	r.record("hot", "fast", rolePeer, sample{perSecond: 300, cpu: 50}, nil)
-	r.record("e2e", "cupo", roleCupo, sample{cpu: 150}, nil)
-	r.record("e2e", "fast", rolePeer, sample{cpu: 200}, nil)
-	r.record("e2e", "no-filter", roleNoFilter, sample{cpu: 100}, nil)
-	r.compare()
-	if diff := cmp.Diff([]ratio{
-		{Case: "spread", Metric: perSecond, Target: 3, Value: 3, Peer: "fast", Met: true},
-		{Case: "spread", Metric: cpu, Target: 1.0 / 3, Value: 0.5, Peer: "frugal"},
-		{Case: "e2e", Metric: addedCPU, Target: 0.75, Value: 0.5, Peer: "fast", Met: true},
-	}, r.Ratios); diff != "" {
-		t.Error(diff)
 	}
 }

@@ -29,7 +29,7 @@ type settings struct {
 	Duration     time.Duration `default:"4s" help:"The length of a turn."`
 	Keys         int           `default:"100000" help:"Keys in spread, and in the cases built on it."`
 	Rate         float64       `help:"Requests a second in the latency case. By default half the peer's top rate on spread, or with no peer 10000."`
-	Timeout      time.Duration `default:"200ms" help:"How long a limiter has to answer."`
+	Timeout      time.Duration `default:"1s" help:"How long a limiter has to answer."`
 	Instructions bool          `help:"Also count Envoy's instructions for a request, with valgrind."`
 	Profile      bool          `help:"Save a CPU profile of cupo in each case. This slows cupo a little."`
 	Out          string        `default:"out/bench" type:"path" help:"The folder for results."`

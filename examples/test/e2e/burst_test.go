@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -7,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -18,7 +21,7 @@ func multiplexed(c caller) (callers [8]caller) {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	for i := range callers {
-		c.client = &http.Client{Timeout: 2 * patience, Transport: &http.Transport{Protocols: &protocols}}
+		c.client = &http.Client{Timeout: 2 * testkit.Timeout, Transport: &http.Transport{Protocols: &protocols}}
 		c.t.Cleanup(c.client.CloseIdleConnections)
 		c.get("/healthz").want(200)
 		callers[i] = c

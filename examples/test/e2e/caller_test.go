@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -13,10 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
-var plainClient = &http.Client{Timeout: 2 * patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+var plainClient = &http.Client{Timeout: 2 * testkit.Timeout, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 
 // A caller makes requests through Envoy.
 type caller struct {
@@ -88,7 +91,7 @@ func (c caller) allows(n int, path string) reply {
 func (c caller) settles(path string, status int, headers ...string) {
 	c.t.Helper()
 	inARow := 0
-	eventually(c.t, fmt.Sprint(path, " to give ", status, headers), func() bool {
+	testkit.Eventually(c.t, fmt.Sprint(path, " to give ", status, headers), func() bool {
 		if inARow++; c.get(path).differs(status, headers) != "" {
 			inARow = 0
 		}
@@ -251,7 +254,7 @@ func (r reply) wantLogged(s *stack.Stack, want logLine) {
 	r.t.Helper()
 	want.RequestID, want.Status = r.header.Get("X-Request-Id"), r.status
 	var got logLine
-	eventually(r.t, "the access log", func() bool {
+	testkit.Eventually(r.t, "the access log", func() bool {
 		for line := range strings.Lines(s.Envoy.Log()) {
 			if strings.Contains(line, want.RequestID) {
 				return json.Unmarshal([]byte(line), &got) == nil

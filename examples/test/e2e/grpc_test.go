@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -19,13 +21,14 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 func dial(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
 	conn, err := grpc.NewClient(addr, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -33,7 +36,7 @@ func dial(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientCon
 func TestAGRPCCallerGetsResourceExhaustedAndOthersNoGRPCStatus(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	api := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(api, health.NewServer())
 	go api.Serve(listener) //nolint:errcheck // it ends with Stop

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -10,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -32,7 +35,7 @@ func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
 	t.Parallel()
 	const comment = "# Ask support before editing.\n"
 	s := own(t, stack.Options{Config: hourly, Keys: comment + stack.KeysYAML(keyOnItsOwn), Replicas: 2})
-	must(t, os.Chmod(s.Path(stack.KeysFile), 0o640))
+	testkit.Must(t, os.Chmod(s.Path(stack.KeysFile), 0o640))
 	holder := func(secret string) caller { return as(t, s, stack.Key{Secret: secret}) }
 
 	secret := keysCommand(t, s, "", "add", "acme-prod", "--account", "acme")
@@ -69,9 +72,9 @@ func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
 	as(t, s, keyOnItsOwn).get("/").want(200)
 
 	text, err := os.ReadFile(s.Path(stack.KeysFile))
-	must(t, err)
+	testkit.Must(t, err)
 	info, err := os.Stat(s.Path(stack.KeysFile))
-	must(t, err)
+	testkit.Must(t, err)
 	if !strings.HasPrefix(string(text), comment) || strings.Contains(string(text), stack.Hash(secret)) || info.Mode().Perm() != 0o640 {
 		t.Errorf("want the comment, mode 0640 and no revoked hash, got mode %s and\n%s", info.Mode(), text)
 	}
@@ -108,7 +111,7 @@ func TestAKeyStopsWorkingWhenItExpiresThoughNoFileChanges(t *testing.T) {
 	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
 	end := time.Now().Add(8 * time.Second).Truncate(time.Second)
 	brief := key("brief", "", "expires: "+end.Format(time.RFC3339))
-	must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(brief)))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(brief)))
 	as(t, s, brief).settles("/quota", 200)
 	time.Sleep(time.Until(end))
 	as(t, s, brief).get("/quota").want(401)
@@ -124,9 +127,9 @@ func TestKeysComeFromEveryFileOfADirectory(t *testing.T) {
 	as(t, s, keys[0]).allows(3, "/")
 	as(t, s, keys[1]).get("/").want(200)
 
-	must(t, s.WriteFile("keys/c.yaml", stack.KeysYAML(keys[2])))
+	testkit.Must(t, s.WriteFile("keys/c.yaml", stack.KeysYAML(keys[2])))
 	as(t, s, keys[2]).settles("/quota", 200)
-	must(t, os.Remove(s.Path("keys/a.yaml")))
+	testkit.Must(t, os.Remove(s.Path("keys/a.yaml")))
 	as(t, s, keys[0]).settles("/quota", 401)
 	cupo(t, s, "", "keys", "revoke", keys[1].ID, "--keys", "keys")
 	as(t, s, keys[1]).settles("/quota", 401)
@@ -137,7 +140,7 @@ func TestFilesAsPeopleSaveAndTypeThemMeanTheSame(t *testing.T) {
 	k := key("12345", "", "")
 	config, err := json.MarshalIndent(json.RawMessage(`{"default": "api", "policies": {"api": {"algorithm": "sliding", "headers": ["ratelimit", "policy"],
 		"limits": [{"name": "writes", "per": "key", "limit": 2, "window": "60s", "match": {"methods": ["post"]}}]}}}`), "", "\t")
-	must(t, err)
+	testkit.Must(t, err)
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	s := own(t, stack.Options{
 		Config: windows(string(config)),

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -11,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -118,7 +121,7 @@ func TestWhileTheBackendIsDownKnownKeysWorkForStaleAndOthersGet503(t *testing.T)
 	stranger(t, s).get("/").want(401)
 
 	var r reply
-	eventually(t, "stale to run out", func() bool {
+	testkit.Eventually(t, "stale to run out", func() bool {
 		r = c.get("/quota")
 		return r.status != 200
 	})
@@ -141,7 +144,7 @@ func TestAKeyRevokedInTheBackendStopsWorkingAfterTheTTL(t *testing.T) {
 
 	// Being known once must not let it back in when the backend fails.
 	b.change(func() { b.down = true })
-	eventually(t, "the cached 404 to run out", func() bool {
+	testkit.Eventually(t, "the cached 404 to run out", func() bool {
 		r := c.get("/quota")
 		if r.status != 503 {
 			r.want(401)
@@ -170,7 +173,7 @@ func TestAnEntryInTheFileOverridesALookedUpKeyFieldByField(t *testing.T) {
 	c := as(t, s, customer)
 	c.allows(10, "/")
 
-	must(t, s.WriteFile(stack.KeysFile, "keys: [{id: customer, limits: {api.key: 12}}]\n"))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: customer, limits: {api.key: 12}}]\n"))
 	c.settles("/quota", 200, "RateLimit-Remaining: 2")
 	c.get("/").want(200).wantUpstream("X-Cupo-Account: acme")
 
@@ -233,7 +236,7 @@ func TestAnAnswerThatNamesWhatDoesNotExistIsLoggedAndCounted(t *testing.T) {
 	}
 	as(t, s, policy).get("/").want(403)
 	for _, want := range []string{"gold", "api.kye", "apj", "a key's secret"} {
-		eventually(t, want+" in the log", func() bool { return strings.Contains(s.Replicas[0].Log(), want) })
+		testkit.Eventually(t, want+" in the log", func() bool { return strings.Contains(s.Replicas[0].Log(), want) })
 	}
 	if got := metric(t, s, "cupo_lookups_mismatched_total"); got != 4 || strings.Contains(s.Replicas[0].Log(), exposed.Secret) {
 		t.Errorf("counted %v of 4, or logged a secret", got)
@@ -254,7 +257,7 @@ func TestAFloodFromOneAddressLeavesLookupsForTheOthers(t *testing.T) {
 	var flood sync.WaitGroup
 	defer flood.Wait()
 	defer done.Store(true)
-	flooder, deadline := stranger(t, s).with("X-Forwarded-For", "203.0.113.9"), time.Now().Add(patience)
+	flooder, deadline := stranger(t, s).with("X-Forwarded-For", "203.0.113.9"), time.Now().Add(testkit.Timeout)
 	for range 64 {
 		flood.Go(func() {
 			for !done.Load() && time.Now().Before(deadline) {
@@ -265,7 +268,7 @@ func TestAFloodFromOneAddressLeavesLookupsForTheOthers(t *testing.T) {
 			}
 		})
 	}
-	eventually(t, "the flood to use up its lookups", func() bool { return metric(t, s, "cupo_lookups_turned_away_total") > 500 })
+	testkit.Eventually(t, "the flood to use up its lookups", func() bool { return metric(t, s, "cupo_lookups_turned_away_total") > 500 })
 	for _, k := range customers {
 		as(t, s, k).with("X-Forwarded-For", freshAddress()).get("/quota").want(200)
 	}

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -13,11 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
-
-// patience bounds a wait for something that takes a second or two on a quiet machine.
-const patience = 30 * time.Second
 
 func TestMain(m *testing.M) {
 	// Many of the tests mostly wait, for a window to turn or a file to be noticed.
@@ -49,7 +49,7 @@ func shared(t *testing.T, name string, options func() stack.Options) *stack.Stac
 	// A test that comes a second time, under -count, must not meet its old counts.
 	if earlier := sharedUsers[t.Name()]; earlier != nil && earlier != t {
 		for _, s := range sharedStacks {
-			must(t, s.Close())
+			testkit.Must(t, s.Close())
 		}
 		clear(sharedStacks)
 		clear(sharedUsers)
@@ -58,7 +58,7 @@ func shared(t *testing.T, name string, options func() stack.Options) *stack.Stac
 
 	if sharedStacks[name] == nil {
 		s, err := stack.Start(stack.Patient(forTests(options())))
-		must(t, err)
+		testkit.Must(t, err)
 		sharedStacks[name] = s
 	}
 	showLogsOnFailure(t, sharedStacks[name])
@@ -134,22 +134,6 @@ func freshKey() stack.Key { return freshAccount()[0] }
 // freshAddress returns an address for x-forwarded-for. Nothing connects to it.
 func freshAddress() string { return fmt.Sprint("198.51.100.", addressesTaken.Add(1)%256) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", patience, what)
-		}
-	}
-}
-
 // awaitRoomIn waits, if need be, until the calendar minute or hour has a good while left to run.
 func awaitRoomIn(period time.Duration) {
 	if left := time.Until(time.Now().Truncate(period).Add(period)); left < 12*time.Second {
@@ -160,7 +144,7 @@ func awaitRoomIn(period time.Duration) {
 func cupo(t *testing.T, s *stack.Stack, stdin string, args ...string) string {
 	t.Helper()
 	stdout, err := s.Cupo(t.Context(), stdin, args...)
-	must(t, err)
+	testkit.Must(t, err)
 	return stdout
 }
 
@@ -168,7 +152,7 @@ func metric(t *testing.T, s *stack.Stack, name string, labels ...string) (sum fl
 	t.Helper()
 	for _, replica := range s.Replicas {
 		value, err := replica.Metric(name, labels...)
-		must(t, err)
+		testkit.Must(t, err)
 		sum += value
 	}
 	return sum

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -6,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -14,7 +17,7 @@ func TestEachClientBehindAProxyHasItsOwnCounterWhetherOrNotEnvoyAppends(t *testi
 	// For a peer of 127.0.0.1, Envoy would append its host's address in place of the peer's.
 	from := func(peer string) *http.Client {
 		dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(peer)}}
-		return &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
+		return &http.Client{Timeout: testkit.Timeout, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
 	}
 	for _, trust := range []string{"trusted_hops: 1", "trusted_proxies: [127.0.0.2]"} {
 		for _, skipAppend := range []string{"false", "true"} {
@@ -43,7 +46,7 @@ func TestAnEnvoyInFrontDoesNotRetryA429(t *testing.T) {
 		envoytest.Remove(envoytest.Filters + "/cupo"), envoytest.Remove(envoytest.Clusters + "/cupo"),
 		envoytest.Set(envoytest.Routes+"/rest/route/retry_policy", "{retry_on: retriable-status-codes, retriable_status_codes: [429], num_retries: 2}"),
 	}})
-	must(t, err)
+	testkit.Must(t, err)
 	defer front.Kill()
 	c := as(t, s, keyOnItsOwn)
 	c.url = front.URL()

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -6,33 +8,17 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
-}
-
-// sample returns the YAML block of docs/envoy.md that starts with this comment.
-func sample(t *testing.T, comment string) string {
-	t.Helper()
-	_, rest, found := strings.Cut(readFile(t, "../../../docs/envoy.md"), "```yaml\n# "+comment+"\n")
-	if !found {
-		t.Fatalf("docs/envoy.md has no sample %q", comment)
-	}
-	block, _, _ := strings.Cut(rest, "```")
-	return block
-}
+// envoyPage is the page whose recipes these tests serve.
+const envoyPage = "../../../docs/envoy.md"
 
 var base64URL = base64.RawURLEncoding.EncodeToString
 
@@ -45,15 +31,15 @@ func bearerFor(user string, signer ed25519.PrivateKey) string {
 func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 	t.Parallel()
 	public, signer, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	testkit.Must(t, err)
 	_, otherSigner, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	testkit.Must(t, err)
 	s := own(t, stack.Options{
-		Config: sample(t, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn),
+		Config: testkit.YAMLSample(t, envoyPage, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn),
 		Files: map[string]string{"jwks.json": fmt.Sprintf(`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","x":%q}]}`, base64URL(public))},
 		Envoy: envoytest.Options{Edits: []envoytest.Edit{
-			envoytest.InsertBefore(envoytest.Filters+"/cupo", sample(t, "envoy.yaml: in http_filters, between cors and cupo")),
-			envoytest.InsertBefore(envoytest.Routes+"/rest", sample(t, "envoy.yaml: in routes, ahead of the last")),
+			envoytest.InsertBefore(envoytest.Filters+"/cupo", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in http_filters, between cors and cupo")),
+			envoytest.InsertBefore(envoytest.Routes+"/rest", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in routes, ahead of the last")),
 		}},
 	})
 	c := stranger(t, s)
@@ -73,7 +59,7 @@ func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
 	t.Parallel()
 	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
 		// The recipe's second for each try is too short for a crowded machine.
-		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy", sample(t, "envoy.yaml: as retry_policy, in the cupo filter's grpc_service")),
+		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy", testkit.YAMLSample(t, envoyPage, "envoy.yaml: as retry_policy, in the cupo filter's grpc_service")),
 		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy/retry_back_off/max_interval", "10s"),
 		// With no health checks, Envoy never learns of the crash.
 		envoytest.Remove(envoytest.Clusters + "/cupo/health_checks"),
@@ -92,8 +78,8 @@ func TestPreflightsPassWithNoKeyOnlyWhereAllowed(t *testing.T) {
 	preflight := page.with("Access-Control-Request-Method", "POST")
 	preflight.try(http.MethodOptions, "/").want(401)
 
-	must(t, s.WriteFile(stack.ConfigFile, hourly+"allow_preflight: true\n"))
-	eventually(t, "a preflight to pass", func() bool { return preflight.try(http.MethodOptions, "/").status == 200 })
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, hourly+"allow_preflight: true\n"))
+	testkit.Eventually(t, "a preflight to pass", func() bool { return preflight.try(http.MethodOptions, "/").status == 200 })
 	preflight.try(http.MethodOptions, "/").wantNoLimits().wantUpstream("X-Cupo-Key:")
 	page.try(http.MethodOptions, "/").want(401)
 	preflight.get("/").want(401)
@@ -102,7 +88,7 @@ func TestPreflightsPassWithNoKeyOnlyWhereAllowed(t *testing.T) {
 func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 	t.Parallel()
 	tokens := accountKeys(0)
-	s := own(t, stack.Options{Config: readFile(t, "../../github/cupo.yaml"), Keys: stack.KeysYAML(tokens[:]...)})
+	s := own(t, stack.Options{Config: testkit.ReadFile(t, "../../github/cupo.yaml"), Keys: stack.KeysYAML(tokens[:]...)})
 	c := stranger(t, s)
 	c.allows(60, "/repos/a/b").want(429, "X-RateLimit-Limit: 60", "X-RateLimit-Remaining: 0", "X-RateLimit-Resource: core")
 
@@ -131,7 +117,7 @@ func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
 	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
 	s.Replicas[0].Kill()
 	s.Replicas[1].Kill()
-	must(t, s.AwaitHealthy(1))
+	testkit.Must(t, s.AwaitHealthy(1))
 	c := as(t, s, keyOnItsOwn)
 	c.allows(10, "/")
 

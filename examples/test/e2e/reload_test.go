@@ -1,10 +1,11 @@
+//go:build !short
+
 package e2e
 
 import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -26,7 +28,7 @@ func underLoad(c caller, change func()) int {
 	var passed atomic.Int64
 	var done atomic.Bool
 	var all sync.WaitGroup
-	deadline := time.Now().Add(4 * patience)
+	deadline := time.Now().Add(4 * testkit.Timeout)
 	for range 4 {
 		all.Go(func() {
 			for !done.Load() && time.Now().Before(deadline) {
@@ -47,50 +49,30 @@ func underLoad(c caller, change func()) int {
 	return int(passed.Load())
 }
 
-// mount lays files out as the kubelet does a ConfigMap: each name is a link
-// through ..data, which is swapped to a new folder.
-func mount(t *testing.T, dir, version string, files map[string]string) {
-	t.Helper()
-	data := filepath.Join(dir, "..data")
-	old, _ := os.Readlink(data) // there is none the first time
-	must(t, os.Mkdir(filepath.Join(dir, version), 0o750))
-	for name, text := range files {
-		must(t, os.WriteFile(filepath.Join(dir, version, name), []byte(text), 0o600))
-		if old == "" {
-			must(t, os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)))
-		}
-	}
-	must(t, os.Symlink(version, data+"_tmp"))
-	must(t, os.Rename(data+"_tmp", data))
-	if old != "" {
-		must(t, os.RemoveAll(filepath.Join(dir, old)))
-	}
-}
-
 func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T) {
 	t.Parallel()
 	type files = map[string]string
-	inPlace := func(t *testing.T, s *stack.Stack, _ int, files files) {
+	inPlace := func(t *testing.T, s *stack.Stack, files files) {
 		for name, text := range files {
-			must(t, s.WriteFile(name, text))
+			testkit.Must(t, s.WriteFile(name, text))
 		}
 	}
-	for way, save := range map[string]func(*testing.T, *stack.Stack, int, files){
+	for way, save := range map[string]func(*testing.T, *stack.Stack, files){
 		"written in place": inPlace,
-		"renamed by an editor": func(t *testing.T, s *stack.Stack, _ int, files files) {
+		"renamed by an editor": func(t *testing.T, s *stack.Stack, files files) {
 			for name, text := range files {
-				must(t, s.WriteFile(name+".new", text))
-				must(t, os.Rename(s.Path(name), s.Path(name+"~")))
-				must(t, os.Rename(s.Path(name+".new"), s.Path(name)))
+				testkit.Must(t, s.WriteFile(name+".new", text))
+				testkit.Must(t, os.Rename(s.Path(name), s.Path(name+"~")))
+				testkit.Must(t, os.Rename(s.Path(name+".new"), s.Path(name)))
 			}
 		},
-		"swapped as a ConfigMap": func(t *testing.T, s *stack.Stack, round int, files files) {
-			mount(t, s.Dir, fmt.Sprint("..v", round), files)
+		"swapped as a ConfigMap": func(t *testing.T, s *stack.Stack, files files) {
+			testkit.MountVolume(t, s.Dir, files)
 		},
-		"on SIGHUP": func(t *testing.T, s *stack.Stack, round int, files files) {
-			inPlace(t, s, round, files)
+		"on SIGHUP": func(t *testing.T, s *stack.Stack, files files) {
+			inPlace(t, s, files)
 			for _, replica := range s.Replicas {
-				must(t, replica.Signal(syscall.SIGHUP))
+				testkit.Must(t, replica.Signal(syscall.SIGHUP))
 			}
 		},
 	} {
@@ -106,7 +88,7 @@ func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T
 			}
 			dir := t.TempDir()
 			if strings.Contains(way, "ConfigMap") {
-				mount(t, dir, "..v0", version(0))
+				testkit.MountVolume(t, dir, version(0))
 			}
 			s := own(t, stack.Options{Dir: dir, Replicas: 2, Config: version(0)[stack.ConfigFile], Keys: version(0)[stack.KeysFile]})
 
@@ -114,7 +96,7 @@ func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T
 			passed := underLoad(as(t, s, keyOnItsOwn), func() {
 				for round := 1; round <= rounds; round++ {
 					saved := time.Now()
-					save(t, s, round, version(round))
+					save(t, s, version(round))
 					for i := range s.Replicas {
 						awaitLoads(t, s.Replicas[i], round+1)
 					}
@@ -132,9 +114,9 @@ func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T
 // While other requests come in, a caller cannot tell which replica answers it.
 func awaitLoads(t *testing.T, replica *stack.Replica, n int) {
 	t.Helper()
-	eventually(t, "both files to load", func() bool {
+	testkit.Eventually(t, "both files to load", func() bool {
 		loads, err := replica.Metric("cupo_reloads_total", `result="ok"`)
-		must(t, err)
+		testkit.Must(t, err)
 		return int(loads) >= 2*n
 	})
 }
@@ -145,7 +127,7 @@ func TestChangingANumberOrEndingAShadowKeepsTheCount(t *testing.T) {
 	c := as(t, s, keyOnItsOwn)
 	c.spend(6, http.MethodGet, "/").wantNoLimits()
 
-	must(t, s.WriteFile(stack.ConfigFile, hourly))
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, hourly))
 	c.settles("/quota", 200, "RateLimit-Remaining: 4")
 	c.allows(4, "/")
 	for range 40 {
@@ -154,11 +136,11 @@ func TestChangingANumberOrEndingAShadowKeepsTheCount(t *testing.T) {
 
 	// A counter does not belong to a place in the file, either.
 	raised := strings.Replace(hourlyWith("20"), "    costs:", "      - {name: added, per: key, limit: 99, window: 1h}\n    costs:", 1)
-	must(t, s.WriteFile(stack.ConfigFile, raised))
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, raised))
 	c.settles("/quota", 200, "RateLimit-Limit: 20")
 	c.allows(10, "/").wantRefusal(20)
 
-	must(t, s.WriteFile(stack.ConfigFile, strings.Replace(hourlyWith("5"), "    limits:", "    report: first\n    limits:\n      - {name: added, per: key, limit: 99, window: 1h}", 1)))
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, strings.Replace(hourlyWith("5"), "    limits:", "    report: first\n    limits:\n      - {name: added, per: key, limit: 99, window: 1h}", 1)))
 	c.settles("/quota", 200, "RateLimit-Limit: 99", "RateLimit-Remaining: 89")
 	c.get("/").wantRefusal(5)
 }
@@ -168,7 +150,7 @@ func TestCountsSurviveAPolicysSwitchFromShadowToEnforcing(t *testing.T) {
 	s := own(t, stack.Options{Config: hourly + "    shadow: true\n", Keys: stack.KeysYAML(keyOnItsOwn)})
 	c := as(t, s, keyOnItsOwn)
 	c.spend(7, http.MethodGet, "/").wantNoLimits()
-	must(t, s.WriteFile(stack.ConfigFile, hourly))
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, hourly))
 	stranger(t, s).settles("/", 401)
 	c.allows(3, "/")
 }
@@ -185,15 +167,15 @@ func TestABrokenEmptyOrMissingFileLeavesTheLastGoodOneInForce(t *testing.T) {
 				func() error { return os.Remove(s.Path(name)) },
 			} {
 				rejections := metric(t, s, "cupo_reloads_total", `result="rejected"`)
-				must(t, spoil())
-				eventually(t, "the rejection", func() bool { return metric(t, s, "cupo_reloads_total", `result="rejected"`) > rejections })
+				testkit.Must(t, spoil())
+				testkit.Eventually(t, "the rejection", func() bool { return metric(t, s, "cupo_reloads_total", `result="rejected"`) > rejections })
 				as(t, s, keyOnItsOwn).get("/").want(200, fmt.Sprint("RateLimit-Remaining: ", 9-i))
 			}
 			if log := s.Replicas[0].Log(); !strings.Contains(log, name+":3") || metric(t, s, "cupo_file_rejected") != 1 {
 				t.Errorf("want the file and line in the log, and one file marked rejected:\n%s", log)
 			}
-			must(t, s.WriteFile(name, good))
-			eventually(t, "the mark to clear", func() bool { return metric(t, s, "cupo_file_rejected") == 0 })
+			testkit.Must(t, s.WriteFile(name, good))
+			testkit.Eventually(t, "the mark to clear", func() bool { return metric(t, s, "cupo_file_rejected") == 0 })
 		})
 	}
 }
@@ -206,12 +188,12 @@ func TestNothingHoldsBackARevocation(t *testing.T) {
 		t.Errorf("keys limit took a limit that does not exist: %v", err)
 	}
 	typo.Fields = "limits: {api.kye: 5}"
-	must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(typo, leaked)))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(typo, leaked)))
 	stdout, err := s.Cupo(t.Context(), "", "check", "--keys", stack.KeysFile, "--config", stack.ConfigFile)
 	if exitCode(err) != 1 || !strings.Contains(stdout+err.Error(), "keys.yaml:2") {
 		t.Errorf("check gave %q, %v", stdout, err)
 	}
-	must(t, s.WriteFile(stack.ConfigFile, "policies: [broken"))
+	testkit.Must(t, s.WriteFile(stack.ConfigFile, "policies: [broken"))
 
 	keysCommand(t, s, "", "revoke", "leaked")
 	as(t, s, leaked).settles("/quota", 401)
@@ -229,10 +211,10 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 	s := own(t, stack.Options{Config: hourly, Keys: start + rest})
 	logged := func(pattern string) {
 		t.Helper()
-		eventually(t, pattern+" in the log", func() bool { return regexp.MustCompile(pattern).MatchString(s.Replicas[0].Log()) })
+		testkit.Eventually(t, pattern+" in the log", func() bool { return regexp.MustCompile(pattern).MatchString(s.Replicas[0].Log()) })
 	}
 
-	must(t, s.WriteFile(stack.KeysFile, start))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, start))
 	logged("send SIGHUP to accept it")
 	as(t, s, leaked).get("/").want(401)
 	as(t, s, later).get("/").want(200)
@@ -240,7 +222,7 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 		t.Error("the file is not marked as rejected")
 	}
 
-	must(t, s.Replicas[0].Signal(syscall.SIGHUP))
+	testkit.Must(t, s.Replicas[0].Signal(syscall.SIGHUP))
 	as(t, s, later).settles("/quota", 401)
 	as(t, s, leaked).get("/").want(200)
 	logged(`keys"?[=:]1\W+added"?[=:]0\W+removed"?[=:]1`)

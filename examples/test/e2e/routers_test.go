@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -9,6 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -57,14 +60,14 @@ http {
 
 func startNginx(t *testing.T) string {
 	path, err := tool.Find("nginx")
-	must(t, err)
-	dir, addr := t.TempDir(), freeAddress(t)
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, addr), 0o600))
+	testkit.Must(t, err)
+	dir, addr := t.TempDir(), tool.AddressFor(t)
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, addr), 0o600))
 	nginx := &tool.Process{
 		Path: path, Args: []string{"-p", dir, "-c", "nginx.conf", "-e", "stderr"},
 		LogFile: filepath.Join(dir, "nginx.log"), Ready: func() bool { return tool.Accepts(addr) },
 	}
-	must(t, nginx.Start())
+	testkit.Must(t, nginx.Start())
 	t.Cleanup(nginx.Kill)
 	return addr
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -131,9 +134,9 @@ func TestEveryBadKeyGetsTheSame401(t *testing.T) {
 	forEach(t, "tiered sliding calendar", func(t *testing.T, path string) {
 		s, blocked := shipped(t), freshKey()
 		_, err := s.Replicas[0].Command(t.Context(), "block", blocked.ID)
-		must(t, err)
+		testkit.Must(t, err)
 		for _, replica := range s.Replicas {
-			eventually(t, "the block to spread", func() bool {
+			testkit.Eventually(t, "the block to spread", func() bool {
 				usage, err := replica.Command(t.Context(), "usage", blocked.ID, "--json")
 				var u struct{ Blocked bool }
 				return err == nil && json.Unmarshal([]byte(usage), &u) == nil && u.Blocked
@@ -155,7 +158,7 @@ func TestEveryBadKeyGetsTheSame401(t *testing.T) {
 				continue
 			}
 			var body struct{ Error map[string]string }
-			must(t, json.Unmarshal([]byte(r.body), &body))
+			testkit.Must(t, json.Unmarshal([]byte(r.body), &body))
 			if e := body.Error; len(e) != 3 || e["code"] != "UNAUTHORIZED" || e["message"] == "" || e["request_id"] != "req_"+r.header.Get("X-Request-Id") {
 				t.Fatalf("got %s", r)
 			}
@@ -224,7 +227,7 @@ func TestARouteThatNamesAnUnknownPolicyIsA500AndALogLine(t *testing.T) {
 	t.Parallel()
 	s := shipped(t)
 	as(t, s, freshKey()).get("/misnamed").want(500).wantNoLimits()
-	eventually(t, "the log line", func() bool {
+	testkit.Eventually(t, "the log line", func() bool {
 		return strings.Contains(s.Replicas[0].Log()+s.Replicas[1].Log()+s.Replicas[2].Log(), "no-such-policy")
 	})
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -13,6 +15,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -53,13 +56,13 @@ var (
 func (r rawRequest) servedBy(t *testing.T, addr, secret string) string {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	_, err = fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: %s\r\nX-API-Key: %s\r\nContent-Length: 0\r\n\r\n", r.method, r.target, r.host, secret)
-	must(t, err)
+	testkit.Must(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: r.method})
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	return response.Header.Get("X-Handler")
 }
@@ -171,16 +174,16 @@ func TestNoSpellingEscapesTheRouteThatNamesAPolicyInTheFilesOfInit(t *testing.T)
 	spent, unlimited := key("spent", "", "limits: {calendar.day: 1, "+roomy+"}"), key("unlimited", "", "limits: {calendar.day: unlimited, "+roomy+"}")
 	tool := own(t, stack.Options{Keys: stack.KeysYAML(spent), InProcess: true, NoEnvoy: true})
 	cupo(t, tool, "", "init", "first")
-	if readFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(envoy.Config) {
+	if testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(envoy.Config) {
 		t.Fatal("init wrote another envoy.yaml than the stack runs")
 	}
 	for router, start := range routers {
 		t.Run(router, func(t *testing.T) {
 			s := own(t, stack.Options{
-				Config: readFile(t, filepath.Join(tool.Dir, "first", "cupo.yaml")), Keys: stack.KeysYAML(spent, unlimited),
+				Config: testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "cupo.yaml")), Keys: stack.KeysYAML(spent, unlimited),
 				Envoy: envoytest.Options{Upstream: start(t), NoAccessLog: true},
 			})
-			if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < patience {
+			if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < testkit.Timeout {
 				time.Sleep(left) // the quota is a calendar day's
 			}
 			checkSpellings(t, s, reportsRequests, spent, unlimited)

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -24,13 +27,6 @@ func exitCode(err error) int {
 		return exit.ExitCode()
 	}
 	return 0
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	addr, err := tool.FreeAddress()
-	must(t, err)
-	return addr
 }
 
 // A terminal runs commands as a user would type them, in an empty folder, with cupo, envoy and curl on PATH.
@@ -47,8 +43,8 @@ func newTerminal(t *testing.T) terminal {
 		"cupo": stack.Build, "envoy": envoytest.Find, "curl": func() (string, error) { return tool.Find("curl") },
 	} {
 		path, err := find()
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(bin, name), fmt.Appendf(nil, "#!/bin/sh\nexec '%s' \"$@\"\n", path), 0o700))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(filepath.Join(bin, name), fmt.Appendf(nil, "#!/bin/sh\nexec '%s' \"$@\"\n", path), 0o700))
 	}
 	return terminal{t, t.TempDir(), []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "no_proxy=127.0.0.1"}}
 }
@@ -67,7 +63,7 @@ func (term terminal) background(command string) *tool.Process {
 		Path: "sh", Args: []string{"-c", "exec " + command},
 		Dir: term.dir, Env: term.env, LogFile: filepath.Join(term.t.TempDir(), "log"),
 	}
-	must(term.t, p.Start())
+	testkit.Must(term.t, p.Start())
 	term.t.Cleanup(p.Kill)
 	return p
 }
@@ -109,25 +105,25 @@ func (term terminal) follow(instructions string) {
 func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 	term := newTerminal(t)
 	instructions, err := term.run("cupo init gateway")
-	must(t, err)
+	testkit.Must(t, err)
 	if output, err := term.run("cupo check --config gateway/cupo.yaml --keys gateway/keys.yaml"); err != nil {
 		t.Fatalf("init's files fail check: %s", output)
 	}
 
 	// The usual ports may be taken, and a second is too short for a crowded machine.
-	public, grpc := freeAddress(t), freeAddress(t)
+	public, grpc := tool.AddressFor(t), tool.AddressFor(t)
 	portOf := func(addr string) string { _, port, _ := net.SplitHostPort(addr); return port }
 	file := filepath.Join(term.dir, "gateway", "envoy.yaml")
 	config := strings.NewReplacer(
 		"port_value: 10000", "port_value: "+portOf(public),
 		"port_value: 9191", "port_value: "+portOf(grpc),
 		"timeout: 1s  #", "timeout: 30s  #",
-	).Replace(readFile(t, file))
-	must(t, os.WriteFile(file, []byte(config), 0o600))
-	term.env = append(term.env, "CUPO_LISTEN="+grpc, "CUPO_ADMIN="+freeAddress(t))
+	).Replace(testkit.ReadFile(t, file))
+	testkit.WriteFile(t, file, config)
+	term.env = append(term.env, "CUPO_LISTEN="+grpc, "CUPO_ADMIN="+tool.AddressFor(t))
 	term.follow(strings.ReplaceAll(instructions, "127.0.0.1:10000", public))
 
-	if output, err := term.run("cupo init gateway"); exitCode(err) != 1 || readFile(t, file) != config {
+	if output, err := term.run("cupo init gateway"); exitCode(err) != 1 || testkit.ReadFile(t, file) != config {
 		t.Errorf("a second init must fail and change nothing, got %v: %s", err, output)
 	}
 }
@@ -135,22 +131,22 @@ func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing.T) {
 	term := newTerminal(t)
 	demo := filepath.Join(term.dir, "run")
-	must(t, tool.Run(t.Context(), ".", "go", "build", "-o", demo, "../../run"))
+	testkit.Must(t, tool.Run(t.Context(), ".", "go", "build", "-o", demo, "../../run"))
 	inCheckout := term
 	inCheckout.dir = "."
-	p := inCheckout.background(demo + " -listen " + freeAddress(t))
-	for !strings.Contains(p.Log(), "Ctrl-C") { // the first build may take minutes
-		select {
-		case <-p.Ended():
+	p := inCheckout.background(demo + " -listen " + tool.AddressFor(t))
+	const firstBuild = 10 * time.Minute
+	testkit.EventuallyWithin(t, firstBuild, "the demo to start", func() bool {
+		if !p.Running() {
 			t.Fatal(p.Log())
-		case <-time.After(50 * time.Millisecond):
 		}
-	}
+		return strings.Contains(p.Log(), "Ctrl-C")
+	})
 	term.follow(p.Log())
 
-	must(t, p.Signal(syscall.SIGINT))
-	eventually(t, "the demo to end", func() bool { return !p.Running() })
-	must(t, p.Stop())
+	testkit.Must(t, p.Signal(syscall.SIGINT))
+	testkit.Eventually(t, "the demo to end", func() bool { return !p.Running() })
+	testkit.Must(t, p.Stop())
 	servers := regexp.MustCompile(`127.0.0.1:\d+`).FindAllString(p.Log(), -1)
 	if !strings.Contains(p.Log(), "\nmemcached ") || slices.ContainsFunc(servers, tool.Accepts) {
 		t.Errorf("want a memcached, and then none of %v left:\n%s", servers, p.Log())
@@ -160,14 +156,14 @@ func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing
 func TestABadStartNamesTheCauseAndExits1(t *testing.T) {
 	t.Parallel()
 	term := newTerminal(t)
-	term.env = append(term.env, "CUPO_LISTEN="+freeAddress(t), "CUPO_ADMIN="+freeAddress(t))
+	term.env = append(term.env, "CUPO_LISTEN="+tool.AddressFor(t), "CUPO_ADMIN="+tool.AddressFor(t))
 	for name, text := range map[string]string{
 		"keys.yaml":  stack.KeysYAML(keyOnItsOwn),
 		"twice.yaml": stack.KeysYAML(keyOnItsOwn, stack.Key{ID: keyOnItsOwn.ID, Secret: "other"}),
 		"typo.yaml":  strings.Replace(hourly, "window:", "windw:", 1),
 		"cost.yaml":  strings.Replace(hourly, "cost: 0", "cost: 11", 1),
 	} {
-		must(t, os.WriteFile(filepath.Join(term.dir, name), []byte(text), 0o600))
+		testkit.WriteFile(t, filepath.Join(term.dir, name), text)
 	}
 	for command, want := range map[string]string{
 		"serve --memcached none --keys keys.yaml --config typo.yaml": `typo.yaml:6: .*windw.*; .*window`,

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/net/websocket"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -28,14 +31,14 @@ func TestAWebSocketWorksAndIsChecked(t *testing.T) {
 	t.Parallel()
 	s := behind(t, websocket.Handler(func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }))
 	config, err := websocket.NewConfig("ws://"+s.Envoy.Addr+"/chat", s.URL())
-	must(t, err)
+	testkit.Must(t, err)
 	config.Header.Set("X-API-Key", keyOnItsOwn.Secret)
 	conn, err := config.DialContext(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
 	var echoed string
-	must(t, websocket.Message.Send(conn, "hola"))
-	if must(t, websocket.Message.Receive(conn, &echoed)); echoed != "hola" {
+	testkit.Must(t, websocket.Message.Send(conn, "hola"))
+	if testkit.Must(t, websocket.Message.Receive(conn, &echoed)); echoed != "hola" {
 		t.Errorf("got %q back", echoed)
 	}
 

@@ -1,3 +1,5 @@
+//go:build !short
+
 package e2e
 
 import (
@@ -11,6 +13,7 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -94,12 +97,12 @@ func TestALimitsOverridesExemptRaiseAndBan(t *testing.T) {
 func dump(t *testing.T, addr string) map[string]string {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
 	_, err = fmt.Fprint(conn, "lru_crawler metadump hash\r\n")
-	must(t, err)
+	testkit.Must(t, err)
 	items, client := map[string]string{}, memcache.New(addr)
-	client.Timeout = patience
+	client.Timeout = testkit.Timeout
 	defer client.Close()
 	for lines := bufio.NewScanner(conn); lines.Scan() && lines.Text() != "END"; {
 		field, ok := strings.CutPrefix(strings.Fields(lines.Text())[0], "key=")
@@ -107,9 +110,9 @@ func dump(t *testing.T, addr string) map[string]string {
 			t.Fatalf("memcached said %q", lines.Text())
 		}
 		name, err := url.PathUnescape(field)
-		must(t, err)
+		testkit.Must(t, err)
 		item, err := client.Get(name)
-		must(t, err)
+		testkit.Must(t, err)
 		items[name] = string(item.Value)
 	}
 	return items
@@ -141,9 +144,9 @@ policies:
 		t.Fatal("nothing was counted in memcached")
 	}
 	metrics, err := s.Replicas[0].Get("/metrics")
-	must(t, err)
+	testkit.Must(t, err)
 	top, err := s.Replicas[0].Command(t.Context(), "top")
-	must(t, err)
+	testkit.Must(t, err)
 	for place, text := range map[string]string{
 		"memcached": fmt.Sprint(items), "the metrics": metrics, "cupo top": top, "cupo's log": s.Replicas[0].Log(),
 		"the access log": s.Envoy.Log(), "a refusal": fmt.Sprint(refused.header, refused.body, limited.header, limited.body),
@@ -157,11 +160,11 @@ policies:
 		as(t, s, []stack.Key{good, key(fmt.Sprint("made-up", i), "", "")}[i%2]).with("X-Session", fmt.Sprint(i)).get(fmt.Sprint("/", i))
 		if i == 20 { // by now each outcome has been met
 			metrics, err = s.Replicas[0].Get("/metrics")
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	}
 	later, err := s.Replicas[0].Get("/metrics")
-	must(t, err)
+	testkit.Must(t, err)
 	if was, is := strings.Count(metrics, "\ncupo_"), strings.Count(later, "\ncupo_"); was != is {
 		t.Errorf("more subjects took the metrics from %d series to %d", was, is)
 	}

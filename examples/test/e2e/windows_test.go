@@ -1,9 +1,13 @@
+//go:build !short
+
 package e2e
 
 import (
 	"testing"
 	"time"
 	_ "time/tzdata" // the machine may have no zones of its own
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 // These tests sleep because time passing is what they test. What they assert
@@ -14,7 +18,7 @@ func TestARetryAfterTheWaitGivenPasses(t *testing.T) {
 		c := as(t, features(t), freshKey())
 		for range 2 {
 			var r reply
-			eventually(t, "a refusal", func() bool {
+			testkit.Eventually(t, "a refusal", func() bool {
 				r = c.get("/brief" + path)
 				return r.status != 200
 			})
@@ -88,7 +92,7 @@ func TestDaysWeeksAndMonthsEndAtMidnightInTheirZone(t *testing.T) {
 		{"/long/month", "Australia/Sydney", func(day time.Time) bool { return day.Day() == 1 }},
 	} {
 		zone, err := time.LoadLocation(window.zone)
-		must(t, err)
+		testkit.Must(t, err)
 		now := time.Now().In(zone)
 		end := time.Date(now.Year(), now.Month(), now.Day()+1, 0, 0, 0, 0, zone)
 		for !window.opensOn(end) {

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -7,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
@@ -19,7 +22,7 @@ type client struct {
 func clientOf(t *testing.T, addr string) client {
 	t.Helper()
 	caller, err := Dial(addr)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { caller.Close() })
 	return client{t, func(ctx context.Context, r driver.Request) (Answer, error) { return caller.Ask(ctx, r.Check()) }}
 }
@@ -114,7 +117,7 @@ func (c *crowd) count(status int) int {
 func (c *crowd) await(n, status int) {
 	c.t.Helper()
 	n += c.count(status)
-	eventually(c.t, "the crowd to get "+http.StatusText(status), func() bool { return c.count(status) >= n })
+	testkit.EventuallyWithin(c.t, patience, "the crowd to get "+http.StatusText(status), func() bool { return c.count(status) >= n })
 }
 
 func (c *crowd) stop() (statuses map[int]int) {

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -9,6 +11,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/extauthz"
@@ -23,21 +26,21 @@ func (s *site) replicaAhead(lead time.Duration) client {
 	t, log := s.t, slog.New(slog.DiscardHandler)
 	t.Helper()
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{s.Memcached[0].Addr}, Timeout: patience, Log: log})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	limiter := counters.New(counters.Options{Store: pool, Log: log, Now: func() time.Time { return time.Now().Add(lead) }})
 	t.Cleanup(limiter.Close)
 
 	service := extauthz.New(limiter, log)
 	policies, err := policy.Load(s.Path(stack.ConfigFile))
-	must(t, err)
+	testkit.Must(t, err)
 	service.SetPolicies(policies)
 	set, err := keys.Load(s.Path(stack.KeysFile))
-	must(t, err)
+	testkit.Must(t, err)
 	service.SetKeys(set)
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	grpc := server.New(service.Decide, server.Options{Log: log})
 	go grpc.Serve(listener) //nolint:errcheck // the calls would fail
 	t.Cleanup(func() { grpc.Drain(t.Context(), 0) })
@@ -52,7 +55,7 @@ func wantWindows(t *testing.T, n int, window, early time.Duration, r driver.Requ
 	const limit, grain = 3, 2 * time.Millisecond // cupo keeps time in milliseconds
 	var opened []time.Time
 	turn, last := 0, 0
-	eventually(t, "the windows to turn", func() bool {
+	testkit.Eventually(t, "the windows to turn", func() bool {
 		turn++
 		sent := time.Now()
 		switch answer := clients[turn%len(clients)].ask(r); answer {
@@ -81,13 +84,13 @@ func TestAWindowOfASecondIsNeverEndedEarlyByMemcached(t *testing.T) {
 	for i := range 4 {
 		sent := time.Now()
 		s.direct[0].spends(get("second", key(i)), 3, 2)
-		eventually(t, "the item to outlast its window", func() bool {
+		testkit.Eventually(t, "the item to outlast its window", func() bool {
 			if len(itemsOf(t, s.Memcached[0], "second")) == 0 && time.Since(sent) < time.Second {
 				t.Fatalf("the item was gone after %s", time.Since(sent))
 			}
 			return time.Since(sent) > 1250*time.Millisecond
 		})
-		must(t, s.store().FlushAll())
+		testkit.Must(t, s.store().FlushAll())
 	}
 }
 
@@ -105,6 +108,6 @@ func TestAWriteFromAnHourAheadIsReportedAndLocksNobodyOut(t *testing.T) {
 	s.direct[0].hasLeft(get("local", key(0)), 10)
 	s.awaitLog(0, "check the replicas' time")
 
-	eventually(t, "a refusal", func() bool { return ahead.ask(brief).Status == http.StatusTooManyRequests })
-	eventually(t, "the window to end", func() bool { return s.direct[0].ask(brief).Status == http.StatusOK })
+	testkit.Eventually(t, "a refusal", func() bool { return ahead.ask(brief).Status == http.StatusTooManyRequests })
+	testkit.Eventually(t, "the window to end", func() bool { return s.direct[0].ask(brief).Status == http.StatusOK })
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -11,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
@@ -24,7 +27,7 @@ const firstRelease = "testdata/v1/"
 func fixture(t *testing.T, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(firstRelease + name)
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -43,7 +46,7 @@ func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
 		{"written-keys.yaml", secretOf("imported"), "imported globex []"},
 	} {
 		set, err := keys.Load(firstRelease + c.file)
-		must(t, err)
+		testkit.Must(t, err)
 		k, until := set.Find(keys.DigestOf(c.secret))
 		if k == nil {
 			t.Fatalf("%s: no key for %q", c.file, c.want)
@@ -62,7 +65,7 @@ func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
 	}
 	for file, id := range map[string]string{"keys.yaml": "old", "written-keys.yaml": "gone"} {
 		set, err := keys.Load(firstRelease + file)
-		must(t, err)
+		testkit.Must(t, err)
 		if k := set.ByID(id); k == nil || !k.Revoked {
 			t.Errorf("%s: %s is %+v, want it revoked", file, id, k)
 		}
@@ -71,7 +74,7 @@ func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
 
 func TestTheConfigurationOfTheFirstReleaseLoadsWithItsValues(t *testing.T) {
 	set, err := policy.Load(firstRelease + "cupo.yaml")
-	must(t, err)
+	testkit.Must(t, err)
 	var got []string
 	for _, p := range set.Policies() {
 		got = append(got, fmt.Sprint(p.Name, " ", p.NeedsKey, p.Shadow, " ", p.OnStoreError))
@@ -141,14 +144,14 @@ func TestTheFilesOfTheFirstReleaseServeAsTheyDid(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		request, err := http.NewRequestWithContext(t.Context(), method, s.URL()+path, nil)
-		must(t, err)
+		testkit.Must(t, err)
 		for pair := range slices.Chunk(c.headers, 2) {
 			request.Header.Set(pair[0], pair[1])
 		}
 		request.Host = request.Header.Get("Host")
 		var reply string
 		// The lookup's 150 ms may be too short for a crowded machine.
-		eventually(t, "a reply that is not a 503", func() bool { reply = dump(t, request); return !strings.HasPrefix(reply, " 503 ") })
+		testkit.Eventually(t, "a reply that is not a 503", func() bool { reply = dump(t, request); return !strings.HasPrefix(reply, " 503 ") })
 		for _, want := range c.want {
 			if !strings.Contains(reply, want) {
 				t.Errorf("%s with %q lacks %q:\n%s", c.request, c.headers, want, reply)
@@ -160,12 +163,12 @@ func TestTheFilesOfTheFirstReleaseServeAsTheyDid(t *testing.T) {
 func dump(t *testing.T, request *http.Request) string {
 	t.Helper()
 	response, err := httpClient.Do(request)
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	var text strings.Builder
 	fmt.Fprintf(&text, " %s\n", response.Status)
-	must(t, response.Header.Write(&text))
+	testkit.Must(t, response.Header.Write(&text))
 	_, err = io.Copy(&text, response.Body)
-	must(t, err)
+	testkit.Must(t, err)
 	return text.String()
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -13,6 +15,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -97,7 +100,7 @@ func TestHistoriesOfThreeReplicasAreLinearizable(t *testing.T) {
 			for _, link := range links {
 				link.Mend()
 				latency := time.Duration(random.IntN(4)) * time.Millisecond
-				must(t, link.Slow(latency, latency))
+				testkit.Must(t, link.Slow(latency, latency))
 			}
 			history := s.record(algorithm, account, random)
 			if result := porcupine.CheckOperationsTimeout(oneLimiter, history, patience); result != porcupine.Ok {

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -9,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -16,9 +19,9 @@ import (
 func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string) {
 	t.Helper()
 	conn, err := net.Dial("tcp", node.Addr)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(patience)))
 	lines := bufio.NewScanner(conn)
 	const dump = "lru_crawler metadump hash\r\n"
 	fmt.Fprint(conn, dump)
@@ -29,12 +32,12 @@ func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string)
 		}
 		field, _, _ := strings.Cut(lines.Text(), " ")
 		name, err := url.QueryUnescape(strings.TrimPrefix(field, "key="))
-		must(t, err)
+		testkit.Must(t, err)
 		if strings.HasPrefix(name, "cupo:"+policy+":") {
 			names = append(names, name)
 		}
 	}
-	must(t, lines.Err())
+	testkit.Must(t, lines.Err())
 	return names
 }
 

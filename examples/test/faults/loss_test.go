@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -10,6 +12,7 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -28,12 +31,12 @@ func (s *site) evict() {
 	s.t.Helper()
 	store, name := s.store(), s.onlyItem()
 	item, err := store.Get(name)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	filled := 0
-	eventually(s.t, "an eviction", func() bool {
+	testkit.Eventually(s.t, "an eviction", func() bool {
 		for range 2000 {
 			filled++
-			must(s.t, store.Set(&memcache.Item{Key: fmt.Sprintf("%0*d", len(name), filled), Value: item.Value}))
+			testkit.Must(s.t, store.Set(&memcache.Item{Key: fmt.Sprintf("%0*d", len(name), filled), Value: item.Value}))
 		}
 		return len(itemsOf(s.t, s.Memcached[0], "local")) == 0
 	})
@@ -42,8 +45,8 @@ func (s *site) evict() {
 func TestAClientThatUsedIts60GetsNoMoreAfterALoss(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*site){
-		"restart":  func(s *site) { must(s.t, s.Memcached[0].Restart()); s.awaitRefill(0) },
-		"flush":    func(s *site) { must(s.t, s.store().FlushAll()) },
+		"restart":  func(s *site) { testkit.Must(s.t, s.Memcached[0].Restart()); s.awaitRefill(0) },
+		"flush":    func(s *site) { testkit.Must(s.t, s.store().FlushAll()) },
 		"eviction": (*site).evict,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -52,7 +55,7 @@ func TestAClientThatUsedIts60GetsNoMoreAfterALoss(t *testing.T) {
 			r := get("local", key(0))
 			s.byEnvoy.hasLeft(r, 60)
 			lose(s)
-			eventually(t, "a refusal to refill the item", func() bool {
+			testkit.Eventually(t, "a refusal to refill the item", func() bool {
 				s.byEnvoy.want(r, http.StatusTooManyRequests, 0)
 				return s.metric(0, "cupo_refills_total") > 0
 			})
@@ -67,7 +70,7 @@ func TestALossCostsNothingMoreOnceAReplicaThatSawTheCountIsAsked(t *testing.T) {
 	s := start(t, stack.Options{Replicas: 2, NoEnvoy: true})
 	knowing, other, r := s.direct[0], s.direct[1], get("local", key(0))
 	knowing.spends(r, 60, 10)
-	must(t, s.store().FlushAll())
+	testkit.Must(t, s.store().FlushAll())
 	other.spends(r, 60, 55)
 	knowing.spends(r, 10, 9)
 	other.hasLeft(r, 9)
@@ -81,7 +84,7 @@ func TestOneReplicaLosesNothingToFlushesUnderLoad(t *testing.T) {
 	c := startCrowd(t, 8, func(int) Answer { return s.direct[0].ask(get("roomy", key(0))) })
 	for range 30 {
 		c.await(5, http.StatusOK)
-		must(t, store.FlushAll())
+		testkit.Must(t, store.FlushAll())
 	}
 	statuses := c.stop()
 	if len(statuses) != 1 {
@@ -96,9 +99,9 @@ func TestADamagedItemIsLoggedAndReplaced(t *testing.T) {
 	r := get("local", key(0))
 	s.direct[0].spends(r, 60, 20)
 	item, err := s.store().Get(s.onlyItem())
-	must(t, err)
+	testkit.Must(t, err)
 	item.Value[len(item.Value)/2] ^= 1
-	must(t, s.store().Set(item))
+	testkit.Must(t, s.store().Set(item))
 
 	s.direct[0].spends(r, 20, 19)
 	s.awaitLog(0, "it is damaged")
@@ -112,12 +115,12 @@ func TestANewerItemIsLoggedLeftAloneAndCountedByEachReplica(t *testing.T) {
 	s.direct[0].spends(r, 60, 20)
 	newer := []byte("C\x02\x03\x00\x00\x00new")
 	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
-	must(t, s.store().Set(&memcache.Item{Key: s.onlyItem(), Value: newer}))
+	testkit.Must(t, s.store().Set(&memcache.Item{Key: s.onlyItem(), Value: newer}))
 
 	s.direct[0].hasLeft(r, 20)
 	s.awaitLog(0, "written by a newer cupo")
 	item, err := s.store().Get(s.onlyItem())
-	must(t, err)
+	testkit.Must(t, err)
 	if !bytes.Equal(item.Value, newer) {
 		t.Errorf("the item is now %q", item.Value)
 	}

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -74,8 +77,8 @@ func TestDeploymentsWithDifferentPrefixesShareANodeAndNoCount(t *testing.T) {
 func TestEachWayToReachANodeWorksThroughTheFlags(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{InProcess: true, NoEnvoy: true, Files: tlsFiles(t)})
-	must(t, s.WriteFile("users", "cupo:s3cret\n"))
-	must(t, s.WriteFile("wrong", "cupo:n0t-it\n"))
+	testkit.Must(t, s.WriteFile("users", "cupo:s3cret\n"))
+	testkit.Must(t, s.WriteFile("wrong", "cupo:n0t-it\n"))
 	plain := s.Replicas[0].Args
 	connect := func(flags ...string) {
 		s.Replicas[0].Args = append([]string(nil), plain...)
@@ -102,7 +105,7 @@ func TestEachWayToReachANodeWorksThroughTheFlags(t *testing.T) {
 	}
 
 	_, port, err := net.SplitHostPort(tool.MemcachedFor(t, "-l", "::1").Addr)
-	must(t, err)
+	testkit.Must(t, err)
 	counts("--memcached", "[::1]:"+port)
 	counts("--memcached", "unix:"+socketNode(t))
 }
@@ -113,7 +116,7 @@ func tlsFiles(t *testing.T) map[string]string {
 	source := httptest.NewTLSServer(nil)
 	source.Close()
 	private, err := x509.MarshalPKCS8PrivateKey(source.TLS.Certificates[0].PrivateKey)
-	must(t, err)
+	testkit.Must(t, err)
 	return map[string]string{
 		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw})),
 		"key.pem":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})),
@@ -123,7 +126,7 @@ func tlsFiles(t *testing.T) map[string]string {
 func socketNode(t *testing.T) (path string) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket's path
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	path = dir + "/memcached"
 	node := tool.MemcachedFor(t)
@@ -132,6 +135,6 @@ func socketNode(t *testing.T) (path string) {
 		conn, err := net.Dial("unix", path)
 		return err == nil && conn.Close() == nil
 	}
-	must(t, node.Restart())
+	testkit.Must(t, node.Restart())
 	return path
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -5,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -21,7 +24,7 @@ func TestInEveryOutageEachRuleHoldsKeysAreCheckedAndNoCountIsLostOrDoubled(t *te
 		s.awaitNodes(0, 1)
 		c.spends(get("local", id), 60, 50)
 
-		must(t, outage.Begin())
+		testkit.Must(t, outage.Begin())
 		c.spends(get("local", id), 50, 30)
 		s.awaitNodes(0, 0)
 		c.want(get("allow", id), http.StatusOK, NoHeader)
@@ -32,9 +35,9 @@ func TestInEveryOutageEachRuleHoldsKeysAreCheckedAndNoCountIsLostOrDoubled(t *te
 		c.hasLeft(get("local", key(10+i)), 60)
 
 		refills := s.metric(0, "cupo_refills_total")
-		must(t, outage.End())
-		eventually(t, "both keys to be written back", func() bool { return s.metric(0, "cupo_refills_total") >= refills+2 })
-		eventually(t, "deny to read the node again", func() bool { return c.remaining("deny", id) == 60 })
+		testkit.Must(t, outage.End())
+		testkit.Eventually(t, "both keys to be written back", func() bool { return s.metric(0, "cupo_refills_total") >= refills+2 })
+		testkit.Eventually(t, "deny to read the node again", func() bool { return c.remaining("deny", id) == 60 })
 	}
 
 	// A new process knows only what memcached holds.
@@ -50,7 +53,7 @@ func TestOnlyTheFirstRequestsWaitForASilentNode(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{NoEnvoy: true, Flags: []string{"--memcached-timeout", "1s"}})
 	s.awaitNodes(0, 1)
-	must(t, s.Memcached[0].Freeze())
+	testkit.Must(t, s.Memcached[0].Freeze())
 	began := time.Now()
 	for left := roomy - 1; left >= roomy-200; left-- {
 		if s.direct[0].want(get("roomy", key(0)), http.StatusOK, left); time.Since(began) > 30*time.Second {
@@ -80,7 +83,7 @@ func TestCutOffReplicasAdmitWhatEachLastSawAndTheHighestCountRemains(t *testing.
 	}
 
 	for i := range 2 {
-		must(t, links[i].proxy.Start())
+		testkit.Must(t, links[i].proxy.Start())
 		s.awaitNodes(i, 1)
 	}
 	s.awaitRefill(0)
@@ -96,10 +99,10 @@ func TestCupoStartsWithMemcachedDownAndSharesItsCountsOnceItIsUp(t *testing.T) {
 	s.Memcached[0].Kill()
 	s.restartWith(0)
 	s.awaitLog(0, "memcached node is down")
-	eventually(t, "Envoy to use the replica", func() bool { return s.byEnvoy.remaining("local", key(0)) == 60 })
+	testkit.Eventually(t, "Envoy to use the replica", func() bool { return s.byEnvoy.remaining("local", key(0)) == 60 })
 	s.byEnvoy.spends(get("local", key(0)), 60, 20)
 
-	must(t, s.Memcached[0].Start())
+	testkit.Must(t, s.Memcached[0].Start())
 	s.awaitRefill(0)
 	s.restartWith(0)
 	s.direct[0].hasLeft(get("local", key(0)), 20)
@@ -120,9 +123,9 @@ func TestAReplicaThatWasStalledDoesNotBlameItsNode(t *testing.T) {
 	c := startCrowd(t, 16, func(member int) Answer { return s.direct[0].ask(get("roomy", key(member))) })
 	for range 2 {
 		c.await(100, http.StatusOK)
-		must(t, s.Replicas[0].Freeze())
+		testkit.Must(t, s.Replicas[0].Freeze())
 		time.Sleep(1200 * time.Millisecond) // the fault itself: longer than the timeout
-		must(t, s.Replicas[0].Thaw())
+		testkit.Must(t, s.Replicas[0].Thaw())
 	}
 	c.await(100, http.StatusOK)
 	if statuses, local := c.stop(), s.metric(0, "cupo_local_decisions_total"); len(statuses) != 1 || local != 0 {

@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -10,6 +12,7 @@ import (
 
 	"github.com/Shopify/toxiproxy/v2/toxics"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -19,7 +22,7 @@ func TestPastItsLongestQueueAReplicaShedsThenRecoversWithATrueCount(t *testing.T
 	t.Parallel()
 	const burst = 10_500
 	s := start(t, stack.Options{NoEnvoy: true})
-	must(t, s.Memcached[0].Freeze())
+	testkit.Must(t, s.Memcached[0].Freeze())
 	thaw := sync.OnceValue(s.Memcached[0].Thaw)
 	check := get("roomy", key(0)).Check()
 	result, err := driver.GRPC(t.Context(), driver.ExtAuthz, driver.Load{
@@ -27,8 +30,8 @@ func TestPastItsLongestQueueAReplicaShedsThenRecoversWithATrueCount(t *testing.T
 		Request: func(buf []byte, _ int) []byte { return append(buf, check...) },
 		Reply:   func(int, []byte) { _ = thaw() },
 	})
-	must(t, err)
-	must(t, thaw())
+	testkit.Must(t, err)
+	testkit.Must(t, thaw())
 	passed, shed := result.Statuses[http.StatusOK], result.Statuses[http.StatusServiceUnavailable]
 	if shed == 0 || passed == 0 || passed+shed != burst {
 		t.Fatalf("statuses are %v, and %d failed: %s", result.Statuses, result.Failed, result.Failure)
@@ -45,7 +48,7 @@ func TestABusyEnvoyMakesCupoShedNothing(t *testing.T) {
 		Addrs: []string{s.Envoy.Addr}, Conns: 1, Streams: clients, Count: requests, Duration: patience,
 		Request: func(buf []byte, _ int) []byte { return append(buf, request...) },
 	})
-	must(t, err)
+	testkit.Must(t, err)
 	if shed := s.metric(0, "cupo_errors_total"); shed != 0 || result.Statuses[http.StatusOK] != requests {
 		t.Errorf("%d were shed; statuses are %v, and %d failed: %s", shed, result.Statuses, result.Failed, result.Failure)
 	}
@@ -56,14 +59,14 @@ func TestRequestsThatExpireInTheQueueAreNotCharged(t *testing.T) {
 	s := start(t, stack.Options{NoEnvoy: true})
 	c, r := s.direct[0], get("local", key(0))
 	c.spends(r, 60, 50)
-	must(t, s.Memcached[0].Freeze())
+	testkit.Must(t, s.Memcached[0].Freeze())
 	for range 10 {
 		if answer, _ := c.within(50*time.Millisecond, r); answer.Status == http.StatusOK {
 			t.Fatal("a request passed without memcached")
 		}
 	}
 	c.want(get("local", "made-up"), http.StatusUnauthorized, NoHeader) // it follows their cancellations
-	must(t, s.Memcached[0].Thaw())
+	testkit.Must(t, s.Memcached[0].Thaw())
 	// The first one's write was already on its way.
 	if left := c.remaining("local", key(0)); left < 49 {
 		t.Errorf("%d are left, want 49 or 50", left)
@@ -80,16 +83,16 @@ func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
 			Addrs: []string{s.Replicas[0].Addr}, Count: subjects, Duration: patience, Timeout: patience,
 			Request: Guests(flooded),
 		})
-		must(t, err)
+		testkit.Must(t, err)
 		if flooded += subjects; result.Statuses[http.StatusOK] != subjects {
 			t.Fatalf("statuses are %v, and %d failed: %s", result.Statuses, result.Failed, result.Failure)
 		}
 		page, err := s.Replicas[0].Get("/metrics")
-		must(t, err)
+		testkit.Must(t, err)
 		return strings.Count(page, "\ncupo_")
 	}
 	series := flood(100)
-	eventually(t, "the flood to evict the key's item", func() bool {
+	testkit.EventuallyWithin(t, patience, "the flood to evict the key's item", func() bool {
 		if now := flood(4000); now != series {
 			t.Fatalf("there were %d series, and now there are %d", series, now)
 		}
@@ -129,7 +132,7 @@ func (*outrun) Pipe(stub *toxics.ToxicStub) {
 func TestEndlessConflictsAreA503AndNotAnOutage(t *testing.T) {
 	t.Parallel()
 	s, links := startLinked(t, stack.Options{})
-	must(t, links[0].add("outrun", "upstream", ""))
+	testkit.Must(t, links[0].add("outrun", "upstream", ""))
 	r, passed := get("roomy", key(0)), 0
 	answer := s.byEnvoy.ask(r)
 	for ; answer.Status == http.StatusOK && passed < 1000; answer = s.byEnvoy.ask(r) {

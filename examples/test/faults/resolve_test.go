@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -10,6 +12,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -39,7 +42,7 @@ func serveLoopback(dns net.PacketConn, moved *atomic.Bool) {
 // and runs while no other test does.
 func TestANodeThatMovesToAnotherAddressIsFollowed(t *testing.T) {
 	dns, err := net.ListenPacket("udp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer dns.Close()
 	var moved atomic.Bool
 	go serveLoopback(dns, &moved)
@@ -50,17 +53,17 @@ func TestANodeThatMovesToAnotherAddressIsFollowed(t *testing.T) {
 
 	node := tool.MemcachedFor(t)
 	_, port, err := net.SplitHostPort(node.Addr)
-	must(t, err)
+	testkit.Must(t, err)
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{"cache.test:" + port}, Timeout: patience, Log: slog.New(slog.DiscardHandler)})
-	must(t, err)
+	testkit.Must(t, err)
 	defer pool.Close()
 	isUp := func() bool { return pool.Nodes()[0].Up }
-	eventually(t, "the first address to be used", isUp)
+	testkit.Eventually(t, "the first address to be used", isUp)
 
 	node.Kill()
-	eventually(t, "the node to be down", func() bool { return !isUp() })
+	testkit.Eventually(t, "the node to be down", func() bool { return !isUp() })
 	node.Args[1], node.Ready = "::1", nil // the value of --listen
-	must(t, node.Start())
+	testkit.Must(t, node.Start())
 	moved.Store(true)
-	eventually(t, "the second address to be used", isUp)
+	testkit.Eventually(t, "the second address to be used", isUp)
 }

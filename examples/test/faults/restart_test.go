@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -5,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -16,9 +19,9 @@ func TestARollingRestartUnderLoadFailsNoRequestAndLosesNoCount(t *testing.T) {
 	c := startCrowd(t, 6, func(int) Answer { return s.byEnvoy.ask(get("roomy", key(0))) })
 	for _, replica := range s.Replicas {
 		c.await(100, http.StatusOK)
-		must(t, replica.Stop())
-		must(t, replica.Start())
-		must(t, s.AwaitHealthy(2))
+		testkit.Must(t, replica.Stop())
+		testkit.Must(t, replica.Start())
+		testkit.Must(t, s.AwaitHealthy(2))
 	}
 	c.await(100, http.StatusOK)
 	statuses := c.stop()
@@ -36,9 +39,9 @@ func TestKillingReplicasUnderLoadLosesNoAcknowledgedCount(t *testing.T) {
 	for _, replica := range s.Replicas {
 		c.await(100, http.StatusOK)
 		replica.Kill()
-		must(t, s.AwaitHealthy(1))
-		must(t, replica.Start())
-		must(t, s.AwaitHealthy(2))
+		testkit.Must(t, s.AwaitHealthy(1))
+		testkit.Must(t, replica.Start())
+		testkit.Must(t, s.AwaitHealthy(2))
 	}
 	c.await(100, http.StatusOK)
 	statuses := c.stop()
@@ -55,7 +58,7 @@ func TestACrashBetweenTwoItemsNeverAdmitsTooMany(t *testing.T) {
 	t.Parallel()
 	const callers, everyone = 12, 400
 	s, links := startLinked(t, stack.Options{Replicas: 2, NoEnvoy: true})
-	must(t, links[0].Slow(10*time.Millisecond, 0)) // so that most of its requests are half way at any moment
+	testkit.Must(t, links[0].Slow(10*time.Millisecond, 0)) // so that most of its requests are half way at any moment
 	doomed := s.direct[0]
 	var passed [callers]int
 	c := startCrowd(t, callers, func(member int) Answer {

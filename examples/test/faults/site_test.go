@@ -1,3 +1,5 @@
+//go:build !short
+
 package faults
 
 import (
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -105,24 +108,24 @@ func (s *site) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
 func (s *site) metric(replica int, name string, labels ...string) int {
 	s.t.Helper()
 	value, err := s.Replicas[replica].Metric(name, labels...)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return int(value)
 }
 
 // awaitNodes waits until a replica has this many nodes in use.
 func (s *site) awaitNodes(replica, up int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint(up, " nodes to be up"), func() bool { return s.metric(replica, "cupo_memcached_up") == up })
+	testkit.Eventually(s.t, fmt.Sprint(up, " nodes to be up"), func() bool { return s.metric(replica, "cupo_memcached_up") == up })
 }
 
 func (s *site) awaitRefill(replica int) {
 	s.t.Helper()
-	eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
+	testkit.Eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
 }
 
 func (s *site) awaitLog(replica int, text string) {
 	s.t.Helper()
-	eventually(s.t, "the log to say "+text, func() bool { return strings.Contains(s.Replicas[replica].Log(), text) })
+	testkit.Eventually(s.t, "the log to say "+text, func() bool { return strings.Contains(s.Replicas[replica].Log(), text) })
 }
 
 // restartWith starts a replica afresh, with these flags and values set or changed.
@@ -136,22 +139,6 @@ func (s *site) restartWith(replica int, flags ...string) {
 			r.Args = append(r.Args, pair...)
 		}
 	}
-	must(s.t, r.Restart())
+	testkit.Must(s.t, r.Restart())
 	s.direct[replica] = clientOf(s.t, r.Addr) // the old connection may not know yet that it is dead
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", patience, what)
-		}
-	}
 }

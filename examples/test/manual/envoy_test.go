@@ -1,3 +1,5 @@
+//go:build !short
+
 package manual
 
 import (
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -17,27 +20,21 @@ func startEnvoyWith(t *testing.T, dir string, edit envoytest.Edit) {
 	peer := httptest.NewTLSServer(nil)
 	defer peer.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(peer.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: peer.Certificate().Raw}))
-	write(t, filepath.Join(dir, "ca.crt"), certificate)
-	write(t, filepath.Join(dir, "envoy.crt"), certificate)
-	write(t, filepath.Join(dir, "envoy.key"), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	testkit.WriteFile(t, filepath.Join(dir, "ca.crt"), certificate)
+	testkit.WriteFile(t, filepath.Join(dir, "envoy.crt"), certificate)
+	testkit.WriteFile(t, filepath.Join(dir, "envoy.key"), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 
 	addr := peer.Listener.Addr().String()
 	e, err := envoytest.Start(dir, envoytest.Options{Cupo: []string{addr}, Upstream: addr, Workers: 1, Edits: []envoytest.Edit{edit}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	e.Kill()
 }
 
 func curl(t *testing.T) string {
 	t.Helper()
 	path, err := tool.Find("curl")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return path
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package manual
 
 import (
@@ -5,62 +7,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
-
-const root = "../../.."
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
-func write(t *testing.T, path, text string) {
-	t.Helper()
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func pages(t *testing.T) []string {
-	t.Helper()
-	found, _ := filepath.Glob(root + "/docs/*.md")
-	if len(found) == 0 {
-		t.Fatal("there are no pages")
-	}
-	return found
-}
-
-var fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
-
-func blocks(page, language string) (found []string) {
-	for _, block := range fenced.FindAllStringSubmatch(page, -1) {
-		if block[1] == language {
-			found = append(found, block[2])
-		}
-	}
-	return found
-}
 
 // shell runs a script with cupo on its PATH, and ends whatever it leaves running.
 func shell(t *testing.T, dir, script string) string {
 	t.Helper()
 	binary, err := stack.Build()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, "bash", "-e", "-o", "pipefail", "-c", script)
@@ -91,12 +52,12 @@ var envoySamples = map[string]func(sample string) envoytest.Edit{
 func TestEachPagesSamplesLoadAndItsCommandsRun(t *testing.T) {
 	for _, path := range pages(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			page, dir := read(t, path), t.TempDir()
-			write(t, filepath.Join(dir, "lookup.token"), "the operator's own")
-			for _, sample := range blocks(page, "yaml") {
+			dir := t.TempDir()
+			testkit.WriteFile(t, filepath.Join(dir, "lookup.token"), "the operator's own")
+			for _, sample := range testkit.CodeBlocks(t, path, "yaml") {
 				switch first, _, _ := strings.Cut(sample, "\n"); first {
 				case "# cupo.yaml", "# keys.yaml":
-					write(t, filepath.Join(dir, first[2:]), sample)
+					testkit.WriteFile(t, filepath.Join(dir, first[2:]), sample)
 					shell(t, dir, "cupo check")
 				default:
 					if edit, known := envoySamples[first]; !known {
@@ -106,53 +67,7 @@ func TestEachPagesSamplesLoadAndItsCommandsRun(t *testing.T) {
 					}
 				}
 			}
-			shell(t, dir, strings.Join(blocks(page, "sh"), ""))
+			shell(t, dir, strings.Join(testkit.CodeBlocks(t, path, "sh"), ""))
 		})
-	}
-}
-
-var (
-	link       = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`)
-	heading    = regexp.MustCompile(`(?m)^#+ (.+)$`)
-	notInSlugs = regexp.MustCompile(`[^\w -]`)
-	makeTarget = regexp.MustCompile("(?m)(?:^|`)make ([a-z]+)")
-)
-
-func TestLinksAndMakeTargetsExist(t *testing.T) {
-	makefile := read(t, root+"/Makefile")
-	for _, path := range append(pages(t), root+"/README.md", root+"/CHANGELOG.md") {
-		page := read(t, path)
-		for _, found := range link.FindAllStringSubmatch(page, -1) {
-			target, anchor := filepath.Join(filepath.Dir(path), found[1]), found[2]
-			if found[1] == "" {
-				target = path
-			}
-			if _, err := os.Stat(target); err != nil {
-				t.Errorf("%s: %v", path, err)
-			} else if anchor != "" && !slices.Contains(anchors(read(t, target)), anchor) {
-				t.Errorf("%s: %s has no heading #%s", path, target, anchor)
-			}
-		}
-		for _, found := range makeTarget.FindAllStringSubmatch(page, -1) {
-			if !strings.Contains(makefile, "\n"+found[1]+":") {
-				t.Errorf("%s: there is no make %s", path, found[1])
-			}
-		}
-	}
-}
-
-func anchors(page string) (slugs []string) {
-	for _, found := range heading.FindAllStringSubmatch(page, -1) {
-		slugs = append(slugs, strings.ReplaceAll(notInSlugs.ReplaceAllString(strings.ToLower(found[1]), ""), " ", "-"))
-	}
-	return slugs
-}
-
-func TestTheREADMEListsEveryPage(t *testing.T) {
-	readme := read(t, root+"/README.md")
-	for _, path := range pages(t) {
-		if !strings.Contains(readme, "(docs/"+filepath.Base(path)) {
-			t.Errorf("it does not link to %s", path)
-		}
 	}
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package manual
 
 import (
@@ -7,7 +9,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -21,11 +25,9 @@ var (
 
 func TestMakeRunDoesWhatTheREADMEShows(t *testing.T) {
 	run := &tool.Process{Path: "make", Args: []string{"run"}, Dir: root, LogFile: filepath.Join(t.TempDir(), "log")}
-	if err := run.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, run.Start())
 	defer run.Kill()
-	shell(t, ".", "until grep -q Ctrl-C "+run.LogFile+"; do sleep 0.2; done")
+	testkit.EventuallyWithin(t, 2*time.Minute, "make run to build and start", func() bool { return strings.Contains(run.Log(), "Ctrl-C") })
 	printed := run.Log()
 
 	replies := shell(t, ".", strings.Join(curlLine.FindAllString(printed, -1), "\n"))
@@ -36,16 +38,14 @@ func TestMakeRunDoesWhatTheREADMEShows(t *testing.T) {
 	if !slices.Equal(statuses, []string{"200", "401", "429"}) {
 		t.Errorf("the printed commands gave %v:\n%s", statuses, replies)
 	}
-	for line := range strings.Lines(blocks(read(t, root+"/README.md"), "text")[0]) {
+	for line := range strings.Lines(testkit.CodeBlocks(t, root+"/README.md", "text")[0]) {
 		line = varying.ReplaceAllString(strings.TrimSpace(line), "")
 		if !strings.HasPrefix(line, "$") && !strings.Contains(varying.ReplaceAllString(replies, ""), line) {
 			t.Errorf("the README shows %q, and the replies were:\n%s", line, replies)
 		}
 	}
 
-	if err := run.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, run.Signal(syscall.SIGTERM))
 	<-run.Ended()
 	for _, addr := range address.FindAllString(printed, -1) {
 		if tool.Accepts(addr) {
@@ -56,6 +56,6 @@ func TestMakeRunDoesWhatTheREADMEShows(t *testing.T) {
 
 func TestTheREADMEsPolicyLoads(t *testing.T) {
 	dir := t.TempDir()
-	write(t, filepath.Join(dir, "cupo.yaml"), blocks(read(t, root+"/README.md"), "yaml")[0])
+	testkit.WriteFile(t, filepath.Join(dir, "cupo.yaml"), testkit.CodeBlocks(t, root+"/README.md", "yaml")[0])
 	shell(t, dir, "cupo check")
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package monitoring
 
 import (
@@ -13,6 +15,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
@@ -27,7 +30,7 @@ type tab struct {
 func newTab(t *testing.T) tab {
 	t.Helper()
 	chromium, err := tool.Find("chromium")
-	must(t, err)
+	testkit.Must(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
@@ -41,13 +44,13 @@ func newTab(t *testing.T) tab {
 
 func (b tab) open(url string) {
 	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, chromedp.Navigate(url)))
+	testkit.Must(b.t, chromedp.Do(b.ctx, chromedp.Navigate(url)))
 }
 
 func evaluate[T any](b tab, script string) T {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
-	must(b.t, err)
+	testkit.Must(b.t, err)
 	return value
 }
 
@@ -60,7 +63,7 @@ func (b tab) await(selector, part string) {
 			b.t.Logf("%s shows: %s", selector, text)
 		}
 	}()
-	eventually(b.t, selector+" shows "+part, func() bool {
+	testkit.EventuallyWithin(b.t, time.Minute, selector+" to show "+part, func() bool {
 		// An error means that the tab is between pages.
 		text, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).innerText", selector)))
 		return strings.Contains(strings.Join(strings.Fields(text), " "), part)
@@ -86,7 +89,7 @@ func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 	if !slices.Equal(bars, []int{10, 4}) {
 		t.Errorf("the bars are %v tenths full, want 10 and 4", bars)
 	}
-	eventually(t, "the chart draws both outcomes", func() bool {
+	testkit.Eventually(t, "the chart to draw both outcomes", func() bool {
 		return evaluate[bool](b, `["allowed", "limited"].every((name) => document.querySelector("#plot ." + name)?.getBoundingClientRect().height > 1)`)
 	})
 
@@ -99,14 +102,14 @@ func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 	}
 
 	s.Memcached[0].Kill()
-	must(t, s.WriteFile(stack.KeysFile, "keys: [oops"))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [oops"))
 	b.await("#nodes", "down")
 	b.await("#problems", "The keys file is rejected")
 
 	// A script error or anything that the content policy stopped would come first.
 	evaluate[bool](b, `console.log("the end"), true`)
 	for message, err := range console {
-		must(t, err)
+		testkit.Must(t, err)
 		if message.Text == "the end" {
 			break
 		}
@@ -121,12 +124,12 @@ func TestOnAnotherAddressAPersonOpensThePageWithTheToken(t *testing.T) {
 	s, b := newSite(t, 1, keyOf("cron", "acme")), newTab(t)
 	replica := s.Replicas[0]
 	_, port, err := net.SplitHostPort(replica.Admin)
-	must(t, err)
+	testkit.Must(t, err)
 	replica.Args[slices.Index(replica.Args, replica.Admin)] = "0.0.0.0:" + port
-	must(t, replica.Restart())
+	testkit.Must(t, replica.Restart())
 
 	reply, err := http.Get("http://" + replica.Admin)
-	must(t, err)
+	testkit.Must(t, err)
 	reply.Body.Close()
 	if reply.StatusCode != http.StatusUnauthorized {
 		t.Errorf("with no token the page gives %s", reply.Status)

@@ -21,6 +21,8 @@ import (
 	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 // documents returns each YAML document of a stream that is not empty, as JSON.
@@ -33,11 +35,11 @@ func documents(t *testing.T, stream string) [][]byte {
 		if errors.Is(err, io.EOF) {
 			return all
 		}
-		check(t, err)
+		testkit.Must(t, err)
 		document, err = yaml.YAMLToJSONStrict(document)
-		check(t, err)
+		testkit.Must(t, err)
 		var list struct{ Items []json.RawMessage }
-		check(t, json.Unmarshal(document, &list))
+		testkit.Must(t, json.Unmarshal(document, &list))
 		for _, item := range list.Items {
 			all = append(all, item)
 		}
@@ -54,9 +56,9 @@ type crds map[string]*apiextensionsv1.JSONSchemaProps
 func (c crds) add(t *testing.T, module, file string) {
 	t.Helper()
 	dir := strings.TrimSpace(run(t, ".", "go", "list", "-m", "-f", "{{.Dir}}", module))
-	for _, document := range documents(t, read(t, filepath.Join(dir, file))) {
+	for _, document := range documents(t, testkit.ReadFile(t, filepath.Join(dir, file))) {
 		var crd apiextensionsv1.CustomResourceDefinition
-		check(t, yaml.Unmarshal(document, &crd))
+		testkit.Must(t, yaml.Unmarshal(document, &crd))
 		for _, v := range crd.Spec.Versions {
 			if v.Served {
 				c[crd.Spec.Group+"/"+v.Name+" "+crd.Spec.Names.Kind] = v.Schema.OpenAPIV3Schema
@@ -70,17 +72,17 @@ func (c crds) add(t *testing.T, module, file string) {
 func (c crds) faults(t *testing.T, document []byte) error {
 	t.Helper()
 	var resource unstructured.Unstructured
-	check(t, resource.UnmarshalJSON(document))
+	testkit.Must(t, resource.UnmarshalJSON(document))
 	kind := resource.GetAPIVersion() + " " + resource.GetKind()
 	if c[kind] == nil {
 		return fmt.Errorf("no definition serves %s", kind)
 	}
 	var props apiextensions.JSONSchemaProps
-	check(t, apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(c[kind], &props, nil))
+	testkit.Must(t, apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(c[kind], &props, nil))
 	structural, err := schema.NewStructural(&props)
-	check(t, err)
+	testkit.Must(t, err)
 	validator, _, err := validation.NewSchemaValidator(&props)
-	check(t, err)
+	testkit.Must(t, err)
 
 	if unknown := pruning.PruneWithOptions(resource.Object, structural, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}); len(unknown) > 0 {
 		return fmt.Errorf("%s: unknown fields %q", kind, unknown)
@@ -95,13 +97,13 @@ func (c crds) faults(t *testing.T, document []byte) error {
 func (c crds) wantValid(t *testing.T, file string) map[string][]byte {
 	t.Helper()
 	specs := map[string][]byte{}
-	for _, document := range documents(t, read(t, file)) {
-		check(t, c.faults(t, document))
+	for _, document := range documents(t, testkit.ReadFile(t, file)) {
+		testkit.Must(t, c.faults(t, document))
 		var resource struct {
 			Kind string
 			Spec json.RawMessage
 		}
-		check(t, json.Unmarshal(document, &resource))
+		testkit.Must(t, json.Unmarshal(document, &resource))
 		specs[resource.Kind] = resource.Spec
 	}
 	return specs

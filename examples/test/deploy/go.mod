@@ -1,4 +1,4 @@
-module github.com/cupo-ratelimit/cupo/examples/deploy
+module github.com/cupo-ratelimit/cupo/examples/test/deploy
 
 go 1.26.8
 
@@ -118,4 +118,4 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-replace github.com/cupo-ratelimit/cupo => ../..
+replace github.com/cupo-ratelimit/cupo => ../../..

@@ -1,3 +1,5 @@
+//go:build !short
+
 package monitoring
 
 import (
@@ -8,10 +10,10 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -66,13 +68,13 @@ type statuses map[int]int
 func (s site) get(path, header, value string) int {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL()+path, nil)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	request.Header.Set(header, value)
 	reply, err := http.DefaultClient.Do(request)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer reply.Body.Close()
 	_, err = io.Copy(io.Discard, reply.Body)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return reply.StatusCode
 }
 
@@ -100,7 +102,7 @@ func (s site) expect(id string, want statuses) {
 func (s site) decided() (counts []float64) {
 	for _, replica := range s.Replicas {
 		count, err := replica.Metric("cupo_decisions_total")
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		counts = append(counts, count)
 	}
 	return counts
@@ -109,7 +111,7 @@ func (s site) decided() (counts []float64) {
 func (s site) command(replica int, args ...string) string {
 	s.t.Helper()
 	out, err := s.Replicas[replica].Command(s.t.Context(), args...)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return out
 }
 
@@ -122,7 +124,7 @@ func (s site) used(replica int, target ...string) map[string]int {
 			Used int
 		}
 	}
-	must(s.t, json.Unmarshal([]byte(s.command(replica, append([]string{"usage", "--json"}, target...)...)), &usage))
+	testkit.Must(s.t, json.Unmarshal([]byte(s.command(replica, append([]string{"usage", "--json"}, target...)...)), &usage))
 	used := map[string]int{}
 	for _, limit := range usage.Limits {
 		used[limit.Name] = limit.Used
@@ -133,34 +135,9 @@ func (s site) used(replica int, target ...string) map[string]int {
 func (s site) awaitMetric(name string, want float64, labels ...string) {
 	s.t.Helper()
 	for _, replica := range s.Replicas {
-		eventually(s.t, fmt.Sprint(name, labels, " is ", want), func() bool {
+		testkit.Eventually(s.t, fmt.Sprint(name, labels, " is ", want), func() bool {
 			got, err := replica.Metric(name, labels...)
 			return err == nil && got == want
 		})
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it never came true that", what)
-		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
 	}
 }

@@ -8,9 +8,11 @@ import (
 	egv1 "github.com/envoyproxy/gateway/api/v1alpha1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
-const envoyGatewayFile = "envoy-gateway/attach.yaml"
+const envoyGatewayFile = shipped + "envoy-gateway/attach.yaml"
 
 func envoyGatewayCRDs(t *testing.T) crds {
 	t.Helper()
@@ -30,19 +32,19 @@ func TestTheEnvoyGatewayAttachmentIsValidAndFailsClosed(t *testing.T) {
 		traffic  egv1.ClientTrafficPolicySpec
 		grant    gatewayv1.ReferenceGrantSpec
 	)
-	check(t, yaml.UnmarshalStrict(specs["SecurityPolicy"], &security))
-	check(t, yaml.UnmarshalStrict(specs["ClientTrafficPolicy"], &traffic))
-	check(t, yaml.UnmarshalStrict(specs["ReferenceGrant"], &grant))
+	testkit.Must(t, yaml.UnmarshalStrict(specs["SecurityPolicy"], &security))
+	testkit.Must(t, yaml.UnmarshalStrict(specs["ClientTrafficPolicy"], &traffic))
+	testkit.Must(t, yaml.UnmarshalStrict(specs["ReferenceGrant"], &grant))
 
 	auth := security.ExtAuth
-	if *auth.FailOpen || *auth.StatusOnError != 503 || *auth.Timeout != "200ms" || auth.HeadersToExtAuth != nil {
-		t.Errorf("want a 503 after 200 ms, and every header sent: %s", specs["SecurityPolicy"])
+	if *auth.FailOpen || *auth.StatusOnError != 503 || *auth.Timeout != "1s" || auth.HeadersToExtAuth != nil {
+		t.Errorf("want a 503 after 1 s, and every header sent: %s", specs["SecurityPolicy"])
 	}
 	backend := auth.GRPC.BackendRef //nolint:staticcheck // the file says why it uses the deprecated field
 	if *grant.To[0].Name != backend.Name {
 		t.Errorf("the grant is for %s, but the policy names %s", *grant.To[0].Name, backend.Name)
 	}
-	mustRender(t, read(t, "envoy-gateway/cupo-values.yaml")).wantService(t, string(backend.Name), string(*backend.Namespace), *backend.Port)
+	mustRender(t, testkit.ReadFile(t, shipped+"envoy-gateway/cupo-values.yaml")).wantService(t, string(backend.Name), string(*backend.Namespace), *backend.Port)
 
 	forged := regexp.MustCompile("^(?:" + traffic.Headers.EarlyRequestHeaders.RemoveOnMatch[0].Value + ")$")
 	for name, want := range map[string]bool{"x-cupo-key": true, "x_cupo_plan": true, "x-api-key": false} {
@@ -53,7 +55,7 @@ func TestTheEnvoyGatewayAttachmentIsValidAndFailsClosed(t *testing.T) {
 }
 
 func TestTheHintForNamingAPolicyIsValid(t *testing.T) {
-	edited := strings.Replace(read(t, envoyGatewayFile), "# contextExtensions:", "contextExtensions:", 1)
+	edited := strings.Replace(testkit.ReadFile(t, envoyGatewayFile), "# contextExtensions:", "contextExtensions:", 1)
 	policy := documents(t, edited)[0]
 	if err := envoyGatewayCRDs(t).faults(t, policy); err != nil || !strings.Contains(string(policy), "contextExtensions") {
 		t.Errorf("%v in %s", err, policy)
@@ -68,7 +70,7 @@ func TestTheCheckOfResourcesCatchesEachKindOfFault(t *testing.T) {
 		{"kind: HTTPRoute", "kind: Service", "targetRefs"},
 		{"/v1alpha1", "/v1", "no definition"},
 	} {
-		err := definitions.faults(t, documents(t, strings.Replace(read(t, envoyGatewayFile), c.right, c.wrong, 1))[0])
+		err := definitions.faults(t, documents(t, strings.Replace(testkit.ReadFile(t, envoyGatewayFile), c.right, c.wrong, 1))[0])
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gave %v, want an error with %q", c.wrong, err, c.want)
 		}

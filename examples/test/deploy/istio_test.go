@@ -21,9 +21,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
-const istioFile = "istio/attach.yaml"
+const istioFile = shipped + "istio/attach.yaml"
 
 func istioSpecs(t *testing.T, file string) map[string][]byte {
 	t.Helper()
@@ -37,34 +38,34 @@ func TestTheIstioAttachmentIsValidAndFailsClosed(t *testing.T) {
 		MeshConfig json.RawMessage
 		Env        map[string]string
 	}
-	check(t, yaml.UnmarshalStrict([]byte(read(t, "istio/istiod-values.yaml")), &values))
+	testkit.Must(t, yaml.UnmarshalStrict([]byte(testkit.ReadFile(t, shipped+"istio/istiod-values.yaml")), &values))
 	var (
 		mesh   meshv1.MeshConfig
 		policy securityv1.AuthorizationPolicy
 	)
-	check(t, protojson.Unmarshal(values.MeshConfig, &mesh))
-	check(t, protojson.Unmarshal(istioSpecs(t, istioFile)["AuthorizationPolicy"], &policy))
+	testkit.Must(t, protojson.Unmarshal(values.MeshConfig, &mesh))
+	testkit.Must(t, protojson.Unmarshal(istioSpecs(t, istioFile)["AuthorizationPolicy"], &policy))
 
 	provider := mesh.GetExtensionProviders()[0]
 	if policy.GetAction() != securityv1.AuthorizationPolicy_CUSTOM || policy.GetProvider().GetName() != provider.GetName() {
 		t.Errorf("the policy does not call provider %s: %v", provider.GetName(), &policy)
 	}
 	grpc := provider.GetEnvoyExtAuthzGrpc()
-	if grpc.GetFailOpen() || grpc.GetStatusOnError() != "503" || grpc.GetTimeout().AsDuration() != 200*time.Millisecond {
-		t.Errorf("want a 503 after 200 ms: %v", grpc)
+	if grpc.GetFailOpen() || grpc.GetStatusOnError() != "503" || grpc.GetTimeout().AsDuration() != time.Second {
+		t.Errorf("want a 503 after 1 s: %v", grpc)
 	}
 	host := strings.Split(grpc.GetService(), ".")
-	mustRender(t, read(t, "istio/cupo-values.yaml")).wantService(t, host[0], host[1], int32(grpc.GetPort()))
+	mustRender(t, testkit.ReadFile(t, shipped+"istio/cupo-values.yaml")).wantService(t, host[0], host[1], int32(grpc.GetPort()))
 }
 
 func TestIstiosFilesCoverBothUsualGatewaysAndTouchNothingOfTheUsers(t *testing.T) {
 	var allowed []string
-	for _, peer := range find[*k8snetworking.NetworkPolicy](t, mustRender(t, read(t, "istio/cupo-values.yaml")), "cupo").Spec.Ingress[0].From {
+	for _, peer := range find[*k8snetworking.NetworkPolicy](t, mustRender(t, testkit.ReadFile(t, shipped+"istio/cupo-values.yaml")), "cupo").Spec.Ingress[0].From {
 		allowed = append(allowed, peer.PodSelector.MatchLabels["istio"])
 	}
-	for _, file := range []string{istioFile, "istio/jwt.yaml"} {
+	for _, file := range []string{istioFile, shipped + "istio/jwt.yaml"} {
 		selected := map[string][]string{}
-		for _, document := range documents(t, read(t, file)) {
+		for _, document := range documents(t, testkit.ReadFile(t, file)) {
 			var resource struct {
 				Kind     string
 				Metadata struct{ Name, Namespace string }
@@ -73,7 +74,7 @@ func TestIstiosFilesCoverBothUsualGatewaysAndTouchNothingOfTheUsers(t *testing.T
 					WorkloadSelector struct{ Labels map[string]string }
 				}
 			}
-			check(t, json.Unmarshal(document, &resource))
+			testkit.Must(t, json.Unmarshal(document, &resource))
 			if !strings.HasPrefix(resource.Metadata.Name, "cupo") || resource.Metadata.Namespace != "istio-system" {
 				t.Errorf("%s would apply %s %+v", file, resource.Kind, resource.Metadata)
 			}
@@ -93,7 +94,7 @@ func TestIstiosFilesCoverBothUsualGatewaysAndTouchNothingOfTheUsers(t *testing.T
 func asIstio(t *testing.T) (_ []envoytest.Edit, origin string) {
 	t.Helper()
 	var route networkingv1.VirtualService
-	check(t, protojson.Unmarshal(istioSpecs(t, "istio/cors.yaml")["VirtualService"], &route))
+	testkit.Must(t, protojson.Unmarshal(istioSpecs(t, shipped+"istio/cors.yaml")["VirtualService"], &route))
 	cors := route.GetHttp()[0].GetCorsPolicy()
 	origin = cors.GetAllowOrigins()[0].GetExact()
 	return []envoytest.Edit{
@@ -148,12 +149,12 @@ func TestIstiosJWTRecipeGivesEachUserACounter(t *testing.T) {
 	login := httptest.NewTLSServer(serveJWKS) // its certificate is for *.example.com
 	defer login.Close()
 	authority := filepath.Join(t.TempDir(), "ca.pem")
-	write(t, authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: login.Certificate().Raw})))
+	testkit.WriteFile(t, authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: login.Certificate().Raw})))
 
 	edits, _ := asIstio(t)
 	edits = slices.Concat(edits,
 		patches(t, istioSpecs(t, istioFile)["EnvoyFilter"], "1.32.1"),
-		patches(t, istioSpecs(t, "istio/jwt.yaml")["EnvoyFilter"], "1.32.1"),
+		patches(t, istioSpecs(t, shipped+"istio/jwt.yaml")["EnvoyFilter"], "1.32.1"),
 		[]envoytest.Edit{
 			envoytest.SetEndpoints("cupo-login", login.Listener.Addr().String()),
 			envoytest.Set(envoytest.Clusters+"/cupo-login/transport_socket/typed_config/common_tls_context/validation_context/trusted_ca/filename", authority),
@@ -166,7 +167,7 @@ func TestIstiosJWTRecipeGivesEachUserACounter(t *testing.T) {
 func patches(t *testing.T, spec []byte, version string) (edits []envoytest.Edit) {
 	t.Helper()
 	var filter networkingv1.EnvoyFilter
-	check(t, protojson.Unmarshal(spec, &filter))
+	testkit.Must(t, protojson.Unmarshal(spec, &filter))
 	for _, p := range filter.GetConfigPatches() {
 		if !regexp.MustCompile(p.GetMatch().GetProxy().GetProxyVersion()).MatchString(version) {
 			continue

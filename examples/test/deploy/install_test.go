@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 const version = "v0.0.0-test"
@@ -22,14 +24,14 @@ const version = "v0.0.0-test"
 func copySource(t *testing.T, keep func(path string) bool) string {
 	t.Helper()
 	clone := t.TempDir()
-	check(t, fs.WalkDir(os.DirFS(checkout), ".", func(path string, entry fs.DirEntry, err error) error {
+	testkit.Must(t, fs.WalkDir(os.DirFS(checkout), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case entry.IsDir() && slices.Contains([]string{".git", ".tools", "bin", "dist", "out"}, path):
 			return fs.SkipDir
 		case entry.Type().IsRegular() && path != ".git" && keep(path):
-			write(t, filepath.Join(clone, path), read(t, filepath.Join(checkout, path)))
+			testkit.WriteFile(t, filepath.Join(clone, path), testkit.ReadFile(t, filepath.Join(checkout, path)))
 		}
 		return nil
 	}))
@@ -44,7 +46,7 @@ func wantRelease(t *testing.T, binary string) {
 		t.Errorf("the version is %q, want %s", got, version)
 	}
 	build, err := buildinfo.ReadFile(binary)
-	check(t, err)
+	testkit.Must(t, err)
 	if !slices.Contains(build.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"}) {
 		t.Error("the binary was built with cgo")
 	}
@@ -53,7 +55,7 @@ func wantRelease(t *testing.T, binary string) {
 func TestMakeInstallFromAFreshCopyGivesAWorkingCupo(t *testing.T) {
 	clone, prefix := copySource(t, everything), t.TempDir()
 	run(t, clone, "make", "install", "PREFIX="+prefix, "VERSION="+version)
-	check(t, os.RemoveAll(clone))
+	testkit.Must(t, os.RemoveAll(clone))
 
 	wantRelease(t, filepath.Join(prefix, "bin", "cupo"))
 	followInit(t, filepath.Join(prefix, "bin"))
@@ -62,18 +64,18 @@ func TestMakeInstallFromAFreshCopyGivesAWorkingCupo(t *testing.T) {
 func TestTheArchiveForThisPlatformGivesAWorkingCupo(t *testing.T) {
 	clone, download := copySource(t, everything), t.TempDir()
 	run(t, clone, "make", "dist", "VERSION="+version, "ARGS=-targets "+runtime.GOOS+"/"+runtime.GOARCH)
-	check(t, os.CopyFS(download, os.DirFS(filepath.Join(clone, "dist"))))
-	check(t, os.RemoveAll(clone))
+	testkit.Must(t, os.CopyFS(download, os.DirFS(filepath.Join(clone, "dist"))))
+	testkit.Must(t, os.RemoveAll(clone))
 
 	name := fmt.Sprintf("cupo_%s_%s_%s", version, runtime.GOOS, runtime.GOARCH)
 	archive := name + ".tar.gz"
-	want := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(read(t, filepath.Join(download, archive)))), archive)
-	if got := read(t, filepath.Join(download, "SHA256SUMS")); got != want {
+	want := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(testkit.ReadFile(t, filepath.Join(download, archive)))), archive)
+	if got := testkit.ReadFile(t, filepath.Join(download, "SHA256SUMS")); got != want {
 		t.Errorf("SHA256SUMS is %q, want %q", got, want)
 	}
 	run(t, download, "tar", "-xzf", archive)
 	unpacked := filepath.Join(download, name)
-	if runtime.GOOS == "linux" && read(t, filepath.Join(unpacked, "cupo.service")) != read(t, "systemd/cupo.service") {
+	if runtime.GOOS == "linux" && testkit.ReadFile(t, filepath.Join(unpacked, "cupo.service")) != testkit.ReadFile(t, shipped+"systemd/cupo.service") {
 		t.Error("the archive holds another unit")
 	}
 
@@ -89,7 +91,7 @@ func TestDistWritesNothingOnAMistake(t *testing.T) {
 		"-targets=linux/nothing": "linux/nothing",
 	} {
 		out := filepath.Join(t.TempDir(), "out")
-		output, err := exec.CommandContext(t.Context(), "go", "run", "./dist", "-out", out, flag).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), "go", "run", "-C", shipped, "./dist", "-out", out, flag).CombinedOutput()
 		if _, statErr := os.Stat(out); err == nil || !strings.Contains(string(output), want) || statErr == nil {
 			t.Errorf("%s gave %v and %q, want an error with %q and no folder", flag, err, output, want)
 		}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -40,24 +41,24 @@ type endpoints struct {
 func translate(t *testing.T, resources ...string) (dump xdsDump) {
 	t.Helper()
 	egctl, err := tool.Egctl()
-	check(t, err)
+	testkit.Must(t, err)
 	service := find[*corev1.Service](t, mustRender(t, ""), "cupo")
 	service.Namespace, service.Spec.ClusterIP, service.Spec.Ports[0].Protocol = namespace, "127.0.0.1", corev1.ProtocolTCP
 	serviceJSON, err := json.Marshal(service)
-	check(t, err)
+	testkit.Must(t, err)
 
 	file := filepath.Join(t.TempDir(), "resources.yaml")
-	all := strings.Join(append([]string{read(t, "testdata/gateway.yaml"), string(serviceJSON)}, resources...), "\n---\n")
+	all := strings.Join(append([]string{testkit.ReadFile(t, "testdata/gateway.yaml"), string(serviceJSON)}, resources...), "\n---\n")
 	// A crowded machine needs longer than the files allow.
-	write(t, file, strings.ReplaceAll(all, "timeout: 200ms", "timeout: "+patience.String()))
+	testkit.WriteFile(t, file, strings.ReplaceAll(all, "timeout: 1s", "timeout: "+testkit.Timeout.String()))
 	output := run(t, ".", egctl, "experimental", "translate", "--from", "gateway-api", "--to", "xds", "--output", "json", "--file", file)
 
 	var result struct {
 		Xds map[string]struct{ Configs []json.RawMessage }
 	}
-	check(t, json.Unmarshal([]byte(output), &result))
+	testkit.Must(t, json.Unmarshal([]byte(output), &result))
 	for _, part := range result.Xds["default/api"].Configs {
-		check(t, json.Unmarshal(part, &dump))
+		testkit.Must(t, json.Unmarshal(part, &dump))
 	}
 	return dump
 }
@@ -77,7 +78,7 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 		edits = append(edits, envoytest.Set(path, string(resource)), envoytest.Remove(path+"/@type"))
 	}
 
-	address := freeAddress(t)
+	address := tool.AddressFor(t)
 	for _, l := range dump.DynamicListeners {
 		if strings.Contains(string(l.ActiveState.Listener), `"name":"default/api/http"`) {
 			embed(listener, l.ActiveState.Listener)
@@ -91,7 +92,7 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 		path := fmt.Sprintf("%s/%d", envoytest.Clusters, i)
 		embed(path, c.Cluster)
 		var cluster struct{ Name string }
-		check(t, json.Unmarshal(c.Cluster, &cluster))
+		testkit.Must(t, json.Unmarshal(c.Cluster, &cluster))
 		for _, e := range dump.DynamicEndpointConfigs {
 			if e.EndpointConfig.ClusterName != cluster.Name {
 				continue

@@ -11,15 +11,16 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
-const unitFile = "systemd/cupo.service"
+const unitFile = shipped + "systemd/cupo.service"
 
 // unitSetting returns a setting of the unit, or systemd's default for it.
 func unitSetting(t *testing.T, name, byDefault string) string {
 	t.Helper()
-	if found := regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(read(t, unitFile)); found != nil {
+	if found := regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(testkit.ReadFile(t, unitFile)); found != nil {
 		return found[1]
 	}
 	return byDefault
@@ -32,10 +33,10 @@ func execStart(t *testing.T) []string {
 
 func TestSystemdAcceptsTheUnitAndRatesItConfined(t *testing.T) {
 	analyze, err := tool.Find("systemd-analyze")
-	check(t, err)
+	testkit.Must(t, err)
 	// verify wants the programs to exist, and this machine need have neither.
 	unit := filepath.Join(t.TempDir(), "cupo.service")
-	write(t, unit, strings.NewReplacer(execStart(t)[0], cupo, "/bin/kill", cupo).Replace(read(t, unitFile)))
+	testkit.WriteFile(t, unit, strings.NewReplacer(execStart(t)[0], cupo, "/bin/kill", cupo).Replace(testkit.ReadFile(t, unitFile)))
 
 	// A setting that systemd does not know is only a warning, which names the unit.
 	output, err := exec.CommandContext(t.Context(), analyze, "verify", unit).CombinedOutput()
@@ -54,9 +55,9 @@ func TestTheUnitsCommandServesReloadsAndStopsCleanly(t *testing.T) {
 	wantKeysChecked(t, url, first)
 
 	second := addKey(t, filepath.Join(box.root, "/etc/cupo/keys.yaml"), "second")
-	check(t, srv.Signal(syscall.SIGHUP))
-	eventually(t, "the new key works", func() bool { return statusWith(t, url, second) == 200 })
-	check(t, srv.Stop())
+	testkit.Must(t, srv.Signal(syscall.SIGHUP))
+	testkit.Eventually(t, "the new key to work", func() bool { return statusWith(t, url, second) == 200 })
+	testkit.Must(t, srv.Stop())
 }
 
 func TestTheUnitsSocketIsOpenToAnEnvoyOfAnotherUser(t *testing.T) {
@@ -65,25 +66,25 @@ func TestTheUnitsSocketIsOpenToAnEnvoyOfAnotherUser(t *testing.T) {
 	command := strings.ReplaceAll(strings.Join(execStart(t)[1:], " "), "/etc/", "etc/")
 	srv := tool.Process{
 		Path: "/bin/sh", Args: []string{"-c", "umask " + unitSetting(t, "UMask", "0022") + `; exec "$0" ` + command, cupo},
-		Env: []string{"CUPO_MEMCACHED=none", "CUPO_LISTEN=unix:" + socket, "CUPO_ADMIN=" + freeAddress(t)},
+		Env: []string{"CUPO_MEMCACHED=none", "CUPO_LISTEN=unix:" + socket, "CUPO_ADMIN=" + tool.AddressFor(t)},
 		Dir: box.root, LogFile: filepath.Join(box.root, "log"),
 		Ready: func() bool { _, err := os.Stat(socket); return err == nil },
 	}
-	check(t, srv.Start())
+	testkit.Must(t, srv.Start())
 	t.Cleanup(srv.Kill)
 
 	// Another user must be able to enter the folder and write to the socket. A test can't become one without root.
 	info, err := os.Stat(socket)
-	check(t, err)
+	testkit.Must(t, err)
 	folder, err := strconv.ParseUint(unitSetting(t, "RuntimeDirectoryMode", "0755"), 8, 32)
-	check(t, err)
+	testkit.Must(t, err)
 	if info.Mode()&0o002 == 0 || folder&0o001 == 0 {
 		t.Errorf("the socket's mode is %v, and its folder's %o", info.Mode(), folder)
 	}
 
 	// The two edits that docs/deploy.md gives.
 	const cluster = envoytest.Clusters + "/cupo"
-	wantKeysChecked(t, startEnvoy(t, envoytest.Options{Upstream: startUpstream(t), Timeout: patience, Edits: []envoytest.Edit{
+	wantKeysChecked(t, startEnvoy(t, envoytest.Options{Upstream: startUpstream(t), Timeout: testkit.Timeout, Edits: []envoytest.Edit{
 		envoytest.Set(cluster+"/type", "STATIC"),
 		envoytest.Set(cluster+"/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address", "{pipe: {path: "+socket+"}}"),
 	}}), secret)

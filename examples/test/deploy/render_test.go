@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 const (
@@ -49,10 +51,10 @@ func (c cluster) GetClientFor(apiVersion, kind string) (_ dynamic.NamespaceableR
 
 func render(t *testing.T, name, values string, live ...runtime.Object) (release, error) {
 	t.Helper()
-	chart, err := loader.Load("helm/cupo")
-	check(t, err)
+	chart, err := loader.Load(shipped + "helm/cupo")
+	testkit.Must(t, err)
 	given, err := common.ReadValues([]byte(values))
-	check(t, err)
+	testkit.Must(t, err)
 	all, err := util.ToRenderValues(chart, given, common.ReleaseOptions{Name: name, Namespace: namespace, IsInstall: true}, nil)
 	if err != nil {
 		return nil, err
@@ -82,7 +84,7 @@ func render(t *testing.T, name, values string, live ...runtime.Object) (release,
 func mustRender(t *testing.T, values string, live ...runtime.Object) release {
 	t.Helper()
 	r, err := render(t, namespace, anImage+values, live...)
-	check(t, err)
+	testkit.Must(t, err)
 	return r
 }
 

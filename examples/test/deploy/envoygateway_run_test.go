@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 // A gateway is the servers behind an Envoy Gateway: the API, and cupo with its one key.
@@ -50,7 +52,7 @@ const (
 
 func TestEnvoyGatewayChecksKeysEnforcesLimitsAndDropsForgedIdentity(t *testing.T) {
 	g := newGateway(t)
-	url := g.with(t, allowList(theGateway, "127.0.0.0/8"), read(t, envoyGatewayFile))
+	url := g.with(t, allowList(theGateway, "127.0.0.0/8"), testkit.ReadFile(t, envoyGatewayFile))
 	wantKeysChecked(t, url)
 	for used := range 300 {
 		ask(t, http.MethodGet, url, "X-API-Key", g.secret, "X-Cupo-Key", "forged", "X-Cupo-User", "forged").
@@ -61,7 +63,7 @@ func TestEnvoyGatewayChecksKeysEnforcesLimitsAndDropsForgedIdentity(t *testing.T
 }
 
 func TestAttachingToEnvoyGatewayKeepsTheUsersAllowList(t *testing.T) {
-	attach := read(t, envoyGatewayFile)
+	attach := testkit.ReadFile(t, envoyGatewayFile)
 	for _, target := range []string{theGateway, theListener, theRoute} {
 		g, others := newGateway(t), allowList(target, "192.0.2.0/24")
 		ask(t, http.MethodGet, g.with(t, others), "X-API-Key", g.secret).want(t, target+", before", 403)
@@ -81,12 +83,12 @@ func TestAttachingToEnvoyGatewayKeepsTheUsersOwnAuthorizationServer(t *testing.T
 	g.standIns[9000] = theirs.listen
 	for protocol, status := range map[string]int{"grpc": 401, "http": 500} {
 		own := usersPolicy("SecurityPolicy", theGateway, "extAuth: {"+protocol+": {backendRefs: [{name: authz, port: 9000}]}}")
-		ask(t, http.MethodGet, g.with(t, own, read(t, envoyGatewayFile)), "X-API-Key", g.secret).want(t, protocol, status)
+		ask(t, http.MethodGet, g.with(t, own, testkit.ReadFile(t, envoyGatewayFile)), "X-API-Key", g.secret).want(t, protocol, status)
 	}
 }
 
 func TestBrowsersCanReadEnvoyGatewaysRefusalsUnderEitherCORSPolicy(t *testing.T) {
-	g, attach := newGateway(t), read(t, envoyGatewayFile)
+	g, attach := newGateway(t), testkit.ReadFile(t, envoyGatewayFile)
 	uncommented := regexp.MustCompile(`(?m)^  # (cors:|  )`).ReplaceAllString(attach, "  $1")
 	own := usersPolicy("SecurityPolicy", theGateway, `cors: {allowOrigins: ["https://mine.example.com"]}`)
 	for origin, url := range map[string]string{
@@ -101,12 +103,12 @@ func TestBrowsersCanReadEnvoyGatewaysRefusalsUnderEitherCORSPolicy(t *testing.T)
 func TestAttachingToEnvoyGatewayKeepsTheUsersClientTrafficPolicy(t *testing.T) {
 	g := newGateway(t)
 	own := usersPolicy("ClientTrafficPolicy", theGateway, "headers: {earlyRequestHeaders: {remove: [x-admin]}}")
-	ask(t, http.MethodGet, g.with(t, own, read(t, envoyGatewayFile)), "X-API-Key", g.secret, "X-Admin", "1", "X-Cupo-Key", "forged").
+	ask(t, http.MethodGet, g.with(t, own, testkit.ReadFile(t, envoyGatewayFile)), "X-API-Key", g.secret, "X-Admin", "1", "X-Cupo-Key", "forged").
 		want(t, "a good key", 200, "Saw-X-Admin", "", "Saw-X-Cupo-Key", "tester")
 }
 
 func TestAListenersOwnClientTrafficPolicyLetsNoClientPassAsAnotherKey(t *testing.T) {
-	g, attach := newGateway(t), read(t, envoyGatewayFile)
+	g, attach := newGateway(t), testkit.ReadFile(t, envoyGatewayFile)
 	const own = "timeout: {http: {idleTimeout: 5m}}"
 	forged := []string{"X-API-Key", g.secret}
 	for _, name := range []string{"Key", "Account", "Plan", "Policy", "Verdict"} {
@@ -122,7 +124,7 @@ func TestAListenersOwnClientTrafficPolicyLetsNoClientPassAsAnotherKey(t *testing
 
 	// With our `headers` copied into it, the routes that cupo never sees are covered too.
 	var ours struct{ Headers json.RawMessage }
-	check(t, json.Unmarshal(envoyGatewayCRDs(t).wantValid(t, envoyGatewayFile)["ClientTrafficPolicy"], &ours))
+	testkit.Must(t, json.Unmarshal(envoyGatewayCRDs(t).wantValid(t, envoyGatewayFile)["ClientTrafficPolicy"], &ours))
 	url := g.with(t, usersPolicy("ClientTrafficPolicy", theListener, own+", headers: "+string(ours.Headers)), attach)
 	ask(t, http.MethodGet, url+"/healthz", forged...).want(t, "an unchecked route", 200, "Saw-X-Cupo-Key", "")
 }
@@ -141,7 +143,7 @@ func TestEachClientBehindALoadBalancerHasACounterWhateverClientIPDetectionSays(t
 		srv, secret := serveConfig(t, `{default: api, trusted_proxies: [127.0.0.2/32],
   policies: {api: {algorithm: sliding, limits: [{name: ip, per: ip, limit: 1, window: 1h}]}}}`)
 		g := gateway{standIns: map[int]string{8080: startUpstream(t), 9191: srv.listen}}
-		url := g.with(t, usersPolicy("ClientTrafficPolicy", theGateway, "clientIPDetection: {"+detection+"}"), read(t, envoyGatewayFile))
+		url := g.with(t, usersPolicy("ClientTrafficPolicy", theGateway, "clientIPDetection: {"+detection+"}"), testkit.ReadFile(t, envoyGatewayFile))
 		from := func(forwardedFor string) reply {
 			return askWith(t, balancer, http.MethodGet, url, "X-API-Key", secret, "X-Forwarded-For", forwardedFor)
 		}
@@ -152,13 +154,13 @@ func TestEachClientBehindALoadBalancerHasACounterWhateverClientIPDetectionSays(t
 }
 
 func TestEnvoyGatewaysJWTRecipeGivesEachUserACounter(t *testing.T) {
-	const file = "envoy-gateway/jwt.yaml"
+	const file = shipped + "envoy-gateway/jwt.yaml"
 	envoyGatewayCRDs(t).wantValid(t, file)
 	login := httptest.NewServer(serveJWKS)
 	defer login.Close()
-	recipe := regexp.MustCompile(`uri: "[^"]*"`).ReplaceAllString(read(t, file), `uri: "`+login.URL+`"`)
+	recipe := regexp.MustCompile(`uri: "[^"]*"`).ReplaceAllString(testkit.ReadFile(t, file), `uri: "`+login.URL+`"`)
 
-	g, attach := newGateway(t), read(t, envoyGatewayFile)
+	g, attach := newGateway(t), testkit.ReadFile(t, envoyGatewayFile)
 	g.standIns[login.Listener.Addr().(*net.TCPAddr).Port] = login.Listener.Addr().String()
 	wantACounterForEachUser(t, g.with(t, attach, recipe), g.secret)
 	ask(t, http.MethodGet, g.with(t, allowList(theGateway, "192.0.2.0/24"), attach, recipe)+"/app", "Authorization", bearerFor(t, "bob", signingKey)).

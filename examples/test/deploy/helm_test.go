@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -43,7 +43,7 @@ func (r release) pod(t *testing.T, root string, secrets map[string]files) sandbo
 				maps.Copy(content, find[*corev1.ConfigMap](t, r, source.ConfigMap.Name).Data)
 			}
 		}
-		project(t, filepath.Join(root, mount.MountPath), content)
+		testkit.MountVolume(t, filepath.Join(root, mount.MountPath), content)
 	}
 	box := sandbox{root: root, args: container.Args}
 	for _, variable := range container.Env {
@@ -52,28 +52,11 @@ func (r release) pod(t *testing.T, root string, secrets map[string]files) sandbo
 	return box
 }
 
-// project writes a volume as the kubelet does: each name is a link through
-// ..data, itself a link that is swapped to a new hidden folder at each change.
-func project(t *testing.T, dir string, content files) {
-	t.Helper()
-	check(t, os.MkdirAll(dir, 0o755))
-	hidden, err := os.MkdirTemp(dir, "..")
-	check(t, err)
-	for name, text := range content {
-		write(t, filepath.Join(hidden, name), text)
-		if err := os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)); !os.IsExist(err) {
-			check(t, err)
-		}
-	}
-	check(t, os.Symlink(filepath.Base(hidden), filepath.Join(dir, "..data_tmp")))
-	check(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
-}
-
 func TestTheDefaultPodServesPassesItsProbesAndDrains(t *testing.T) {
 	keys := filepath.Join(t.TempDir(), "keys.yaml")
 	secret := addKey(t, keys, "acme")
 	r := mustRender(t, "")
-	srv := r.pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": read(t, keys)}}).serve(t)
+	srv := r.pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": testkit.ReadFile(t, keys)}}).serve(t)
 	url := srv.front(t)
 	wantKeysChecked(t, url, secret)
 
@@ -89,8 +72,8 @@ func TestTheDefaultPodServesPassesItsProbesAndDrains(t *testing.T) {
 	}
 
 	stopped := time.Now()
-	check(t, srv.Signal(syscall.SIGTERM))
-	eventually(t, "the pod is not ready", func() bool { return probe(container.ReadinessProbe) != 200 })
+	testkit.Must(t, srv.Signal(syscall.SIGTERM))
+	testkit.Eventually(t, "the pod to be unready", func() bool { return probe(container.ReadinessProbe) != 200 })
 	wantKeysChecked(t, url, secret)
 	select {
 	case <-srv.Ended():
@@ -100,7 +83,7 @@ func TestTheDefaultPodServesPassesItsProbesAndDrains(t *testing.T) {
 	if took := time.Since(stopped); took < 10*time.Second {
 		t.Errorf("cupo ended after %v, before the 10 s of drainSeconds", took)
 	}
-	check(t, srv.Stop())
+	testkit.Must(t, srv.Stop())
 }
 
 func TestAPodReadsEverySecretAndFollowsARevocation(t *testing.T) {
@@ -108,7 +91,7 @@ func TestAPodReadsEverySecretAndFollowsARevocation(t *testing.T) {
 	a, b := filepath.Join(dir, "a.yaml"), filepath.Join(dir, "b.yaml")
 	kept, revoked := addKey(t, a, "kept"), addKey(t, b, "revoked")
 	secrets := map[string]files{
-		"keys-a": {"a.yaml": read(t, a)}, "keys-b": {"b.yaml": read(t, b)},
+		"keys-a": {"a.yaml": testkit.ReadFile(t, a)}, "keys-b": {"b.yaml": testkit.ReadFile(t, b)},
 		"admin": {"token": "0123456789abcdef0123456789abcdef\n"},
 	}
 	// As saved on Windows, with text that a careless template would mangle.
@@ -128,9 +111,9 @@ func TestAPodReadsEverySecretAndFollowsARevocation(t *testing.T) {
 	}
 
 	run(t, dir, cupo, "keys", "revoke", "revoked", "--keys", b)
-	secrets["keys-b"]["b.yaml"] = read(t, b)
+	secrets["keys-b"]["b.yaml"] = testkit.ReadFile(t, b)
 	r.pod(t, root, secrets)
-	eventually(t, "the revoked key is refused", func() bool { return statusWith(t, url, revoked) == 401 })
+	testkit.Eventually(t, "the revoked key to be refused", func() bool { return statusWith(t, url, revoked) == 401 })
 	wantKeysChecked(t, url, kept)
 }
 
@@ -160,7 +143,7 @@ func TestEnvReachesCupoAsAListOrAMap(t *testing.T) {
 		"{CUPO_LOG_FORMAT: json, CUPO_PPROF: true, CUPO_COUNTER_MEMORY: 1000000}",
 		"[{name: CUPO_LOG_FORMAT, value: json}, {name: CUPO_PPROF, value: 'true'}, {name: X, valueFrom: {secretKeyRef: {name: s, key: k}}}]",
 	} {
-		srv := mustRender(t, "env: "+env).pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": read(t, keys)}}).serve(t)
+		srv := mustRender(t, "env: "+env).pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": testkit.ReadFile(t, keys)}}).serve(t)
 		ask(t, http.MethodGet, "http://"+srv.admin+"/debug/pprof/").want(t, env, 200)
 		if !strings.HasPrefix(srv.Log(), "{") {
 			t.Errorf("%s: the log is not JSON:\n%s", env, srv.Log())
@@ -170,13 +153,13 @@ func TestEnvReachesCupoAsAListOrAMap(t *testing.T) {
 
 func TestThePodMonitorsJobIsTheOneThatTheAlertsExpect(t *testing.T) {
 	r, err := render(t, "limits", anImage+"podMonitor: {enabled: true, labels: {release: prom}}\nnetworkPolicy: {admins: [{podSelector: {}}]}")
-	check(t, err)
+	testkit.Must(t, err)
 	monitor, pods := find[*podMonitor](t, r, "limits-cupo"), find[*appsv1.Deployment](t, r, "limits-cupo").Spec.Template
 	if !maps.Equal(monitor.Spec.Selector.MatchLabels, pods.Labels) || monitor.Labels["release"] != "prom" ||
 		monitor.Spec.PodMetricsEndpoints[0].Port != pods.Spec.Containers[0].LivenessProbe.HTTPGet.Port.StrVal {
 		t.Errorf("%+v does not scrape the admin port of cupo's pods", monitor)
 	}
-	if up := fmt.Sprintf("up{job=%q}", pods.Labels[monitor.Spec.JobLabel]); !strings.Contains(read(t, "../monitoring/alerts.yaml"), up) {
+	if up := fmt.Sprintf("up{job=%q}", pods.Labels[monitor.Spec.JobLabel]); !strings.Contains(testkit.ReadFile(t, checkout+"/examples/monitoring/alerts.yaml"), up) {
 		t.Errorf("no alert watches %s", up)
 	}
 }

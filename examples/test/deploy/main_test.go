@@ -12,16 +12,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 const (
-	checkout = "../.."
-	// patience bounds what takes a moment on an idle machine.
-	patience = 30 * time.Second
+	checkout = "../../.."
+	// shipped is the folder of the files under test.
+	shipped = checkout + "/examples/deploy/"
 )
 
 // cupo is the path of the binary, built once from the checkout.
@@ -48,13 +48,6 @@ func runWithBinary(m *testing.M) error {
 	return nil
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // run returns what a command printed on stdout.
 func run(t *testing.T, dir, name string, args ...string) string {
 	t.Helper()
@@ -66,35 +59,6 @@ func run(t *testing.T, dir, name string, args ...string) string {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
 	}
 	return string(stdout)
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	check(t, err)
-	return string(text)
-}
-
-func write(t *testing.T, path, text string) {
-	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(text), 0o600))
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	addr, err := tool.FreeAddress()
-	check(t, err)
-	return addr
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until %s", what)
-		}
-	}
 }
 
 func addKey(t *testing.T, file, id string) (secret string) {
@@ -114,7 +78,7 @@ type sandbox struct {
 func (s sandbox) init(t *testing.T, dir string) string {
 	t.Helper()
 	dir = filepath.Join(s.root, dir)
-	check(t, os.MkdirAll(dir, 0o755))
+	testkit.Must(t, os.MkdirAll(dir, 0o755))
 	run(t, dir, cupo, "init")
 	return addKey(t, filepath.Join(dir, "keys.yaml"), "tester")
 }
@@ -130,7 +94,7 @@ type server struct {
 // paths under root.
 func (s sandbox) serve(t *testing.T) *server {
 	t.Helper()
-	srv := &server{listen: freeAddress(t), admin: freeAddress(t)}
+	srv := &server{listen: tool.AddressFor(t), admin: tool.AddressFor(t)}
 	localize := func(word string) string {
 		name, value, _ := strings.Cut(word, "=")
 		switch name {
@@ -152,7 +116,7 @@ func (s sandbox) serve(t *testing.T) *server {
 	}
 	srv.Path, srv.Dir, srv.LogFile = cupo, filepath.Join(s.root, s.workDir), filepath.Join(t.TempDir(), "cupo.log")
 	srv.Ready = func() bool { return tool.Accepts(srv.listen) && tool.Accepts(srv.admin) }
-	check(t, srv.Start())
+	testkit.Must(t, srv.Start())
 	t.Cleanup(srv.Kill)
 	return srv
 }
@@ -163,7 +127,7 @@ func standIns(t *testing.T, list string, next func() string) string {
 	addrs := strings.Split(list, ",")
 	for i, addr := range addrs {
 		_, _, err := net.SplitHostPort(addr)
-		check(t, err)
+		testkit.Must(t, err)
 		addrs[i] = next()
 	}
 	return strings.Join(addrs, ",")
@@ -185,7 +149,7 @@ func startEnvoy(t *testing.T, options envoytest.Options) (url string) {
 	t.Helper()
 	options.Workers = 1
 	proxy, err := envoytest.Start(t.TempDir(), options)
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(proxy.Kill)
 	return proxy.URL()
 }
@@ -193,7 +157,7 @@ func startEnvoy(t *testing.T, options envoytest.Options) (url string) {
 // front puts a real Envoy before the server, and returns its URL.
 func (s *server) front(t *testing.T, edits ...envoytest.Edit) string {
 	t.Helper()
-	return startEnvoy(t, envoytest.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: patience, Edits: edits})
+	return startEnvoy(t, envoytest.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: testkit.Timeout, Edits: edits})
 }
 
 type reply struct {
@@ -209,12 +173,12 @@ func ask(t *testing.T, method, url string, headerPairs ...string) reply {
 func askWith(t *testing.T, client *http.Client, method, url string, headerPairs ...string) reply {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
-	check(t, err)
+	testkit.Must(t, err)
 	for pair := range slices.Chunk(headerPairs, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
 	resp, err := client.Do(req)
-	check(t, err)
+	testkit.Must(t, err)
 	defer resp.Body.Close()
 	return reply{resp.StatusCode, resp.Header}
 }

@@ -1,3 +1,5 @@
+//go:build !short
+
 package monitoring
 
 import (
@@ -13,26 +15,23 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
+// The folders of the files under test, and of the pages that name metrics.
+const shipped, docs = "../../monitoring/", "../../../docs/"
+
 func promtool(t *testing.T, stdin string, args ...string) {
 	t.Helper()
 	path, err := tool.Find("promtool")
-	must(t, err)
+	testkit.Must(t, err)
 	cmd := exec.CommandContext(t.Context(), path, args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("promtool %v: %v\n%s", args, err, out)
 	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
 }
 
 // matches lists the first group of each match, and fails if there is none.
@@ -48,9 +47,9 @@ func matches(t *testing.T, pattern, text string) (found []string) {
 }
 
 func TestEachAlertFiresWhenItShould(t *testing.T) {
-	promtool(t, "", "test", "rules", "alerts_test.yaml")
-	cases, manual := read(t, "alerts_test.yaml"), read(t, "../../docs/monitoring.md")
-	for _, alert := range matches(t, `alert: (\w+)`, read(t, "alerts.yaml")) {
+	promtool(t, "", "test", "rules", shipped+"alerts_test.yaml")
+	cases, manual := testkit.ReadFile(t, shipped+"alerts_test.yaml"), testkit.ReadFile(t, docs+"monitoring.md")
+	for _, alert := range matches(t, `alert: (\w+)`, testkit.ReadFile(t, shipped+"alerts.yaml")) {
 		if !strings.Contains(cases, "- alertname: "+alert) || !strings.Contains(manual, alert) {
 			t.Errorf("%s lacks a case in which it fires, or a line in the manual", alert)
 		}
@@ -61,7 +60,7 @@ func TestTheDashboardsQueriesAreValid(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	must(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &dashboard))
+	testkit.Must(t, json.Unmarshal([]byte(testkit.ReadFile(t, shipped+"dashboard.json")), &dashboard))
 	var rules strings.Builder
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
@@ -72,13 +71,13 @@ func TestTheDashboardsQueriesAreValid(t *testing.T) {
 		t.Fatal("the dashboard has no queries")
 	}
 	file := filepath.Join(t.TempDir(), "rules.yaml")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, "groups: [{name: dashboard, rules: [%s]}]", &rules), 0o600))
+	testkit.Must(t, os.WriteFile(file, fmt.Appendf(nil, "groups: [{name: dashboard, rules: [%s]}]", &rules), 0o600))
 	promtool(t, "", "check", "rules", file)
 }
 
 func (s site) metrics(replica int) string {
 	page, err := s.Replicas[replica].Get("/metrics")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return page
 }
 
@@ -89,15 +88,15 @@ func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 	page := s.metrics(0)
 	promtool(t, page, "check", "metrics")
 
-	for _, file := range []string{"alerts.yaml", "dashboard.json", "../../docs/monitoring.md", "../../docs/runbook.md"} {
-		for _, name := range matches(t, `\b((?:cupo|process)_[a-z_]+)`, read(t, file)) {
+	for _, file := range []string{shipped + "alerts.yaml", shipped + "dashboard.json", docs + "monitoring.md", docs + "runbook.md"} {
+		for _, name := range matches(t, `\b((?:cupo|process)_[a-z_]+)`, testkit.ReadFile(t, file)) {
 			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(page) {
 				t.Errorf("%s names %s, which is not exported", file, name)
 			}
 		}
 	}
 	// Labels too: a selector with a misspelt one matches nothing, silently.
-	queries := read(t, "alerts.yaml") + strings.ReplaceAll(read(t, "dashboard.json"), `\"`, `"`)
+	queries := testkit.ReadFile(t, shipped+"alerts.yaml") + strings.ReplaceAll(testkit.ReadFile(t, shipped+"dashboard.json"), `\"`, `"`)
 	for _, label := range matches(t, `[{ ]([a-z]+="[a-z]+")`, queries) {
 		if label != `job="cupo"` && label != `shadow="true"` && !strings.Contains(page, label) {
 			t.Errorf("no series has %s", label)
@@ -110,16 +109,16 @@ func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 			}
 		}
 	}
-	wantText(t, read(t, "../../docs/monitoring.md"), matches(t, `# TYPE (cupo_\w+)`, page)...)
+	testkit.WantText(t, testkit.ReadFile(t, docs+"monitoring.md"), matches(t, `# TYPE (cupo_\w+)`, page)...)
 }
 
 func TestARejectedKeysFileShowsInTheMetricThatTheAlertReads(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1, keyOf("web", "acme"))
-	must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true"))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true"))
 	s.awaitMetric("cupo_file_rejected", 1, `file="keys"`)
 	s.expect("web", statuses{200: 1})
-	must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true}]"))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true}]"))
 	s.awaitMetric("cupo_file_rejected", 0, `file="keys"`)
 	s.expect("web", statuses{401: 1})
 }
@@ -156,7 +155,7 @@ func TestSeriesDoNotGrowWithSubjectsOrOverrides(t *testing.T) {
 
 	visit(keys[:2], 5) // each replica meets each outcome
 	few := series()
-	must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(keys...)))
+	testkit.Must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(keys...)))
 	s.awaitMetric("cupo_keys", float64(len(keys)))
 	visit(keys, 2)
 	if diff := cmp.Diff(few, series()); diff != "" {

@@ -18,26 +18,27 @@ import (
 	"github.com/moby/patternmatcher/ignorefile"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
 func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
-	parsed, err := parser.Parse(strings.NewReader(read(t, "Dockerfile")))
-	check(t, err)
+	parsed, err := parser.Parse(strings.NewReader(testkit.ReadFile(t, shipped+"Dockerfile")))
+	testkit.Must(t, err)
 	stages, _, err := instructions.Parse(parsed.AST, linter.New(&linter.Config{
 		Warn: func(rule, _, _, message string, _ []parser.Range) { t.Errorf("%s: %s", rule, message) },
 	}))
-	check(t, err)
+	testkit.Must(t, err)
 	goVersion := strings.TrimSpace(run(t, checkout, "go", "list", "-m", "-f", "{{.GoVersion}}"))
 	if image := stages[0].BaseName; !strings.HasPrefix(goVersion+".", strings.TrimPrefix(image, "golang:")+".") {
 		t.Errorf("the builder is %s, but go.mod asks for Go %s", image, goVersion)
 	}
 
-	patterns, err := ignorefile.ReadAll(strings.NewReader(read(t, "Dockerfile.dockerignore")))
-	check(t, err)
+	patterns, err := ignorefile.ReadAll(strings.NewReader(testkit.ReadFile(t, shipped+"Dockerfile.dockerignore")))
+	testkit.Must(t, err)
 	context := copySource(t, func(path string) bool {
 		ignored, err := patternmatcher.MatchesOrParentMatches(path, patterns)
-		check(t, err)
+		testkit.Must(t, err)
 		return !ignored
 	})
 	for _, command := range stages[0].Commands {
@@ -50,18 +51,18 @@ func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
 
 func loadCompose(t *testing.T) *types.Project {
 	t.Helper()
-	options, err := cli.NewProjectOptions([]string{"compose/compose.yaml"},
+	options, err := cli.NewProjectOptions([]string{shipped + "compose/compose.yaml"},
 		cli.WithEnv([]string{"RUN_AS=1000:1000"}), cli.WithProfiles([]string{"cli"}))
-	check(t, err)
+	testkit.Must(t, err)
 	project, err := options.LoadProject(t.Context())
-	check(t, err)
+	testkit.Must(t, err)
 	return project
 }
 
 func TestComposeRunsCupoOnTheFilesThatInitWrites(t *testing.T) {
 	project := loadCompose(t)
 	service := project.Services["cupo"]
-	read(t, filepath.Join(service.Build.Context, service.Build.Dockerfile))
+	testkit.ReadFile(t, filepath.Join(service.Build.Context, service.Build.Dockerfile))
 	for _, name := range []string{"cupo", "cli"} {
 		if s := project.Services[name]; s.Volumes[0].Target != s.WorkingDir || s.Volumes[0].Source != service.Volumes[0].Source {
 			t.Errorf("%s works in %s, but mounts %v", name, s.WorkingDir, s.Volumes)
@@ -89,14 +90,14 @@ func TestComposeGivesEnvoyAValidFileThatNamesItsServices(t *testing.T) {
 
 	// This envoy keeps its last argument, and has the real one validate rather than serve.
 	realEnvoy, err := envoytest.Find()
-	check(t, err)
+	testkit.Must(t, err)
 	script := fmt.Sprintf("#!/bin/sh\nfor last; do :; done\nprintf %%s \"$last\" > given.yaml\nexec %q --mode validate \"$@\"\n", realEnvoy)
-	write(t, filepath.Join(dir, "envoy"), script)
-	check(t, os.Chmod(filepath.Join(dir, "envoy"), 0o700))
+	testkit.WriteFile(t, filepath.Join(dir, "envoy"), script)
+	testkit.Must(t, os.Chmod(filepath.Join(dir, "envoy"), 0o700))
 	run(t, dir, "env", append([]string{"PATH=" + dir + ":" + os.Getenv("PATH")}, project.Services["envoy"].Entrypoint...)...)
 
 	var got []string
-	for _, m := range regexp.MustCompile(`address: ([\w.]+), port_value: (\d+)`).FindAllStringSubmatch(read(t, filepath.Join(dir, "given.yaml")), -1) {
+	for _, m := range regexp.MustCompile(`address: ([\w.]+), port_value: (\d+)`).FindAllStringSubmatch(testkit.ReadFile(t, filepath.Join(dir, "given.yaml")), -1) {
 		got = append(got, m[1]+":"+m[2])
 	}
 	if want := []string{"0.0.0.0:10000", "api:8080", "cupo:9191"}; !slices.Equal(got, want) {

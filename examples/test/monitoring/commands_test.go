@@ -1,3 +1,5 @@
+//go:build !short
+
 package monitoring
 
 import (
@@ -8,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
@@ -38,8 +41,8 @@ func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
 	s.expect("cron", statuses{200: 10, 429: 30})
 	for replica := range s.Replicas {
 		lines := strings.Split(s.command(replica, "top"), "\n")
-		wantText(t, lines[0], "one replica")
-		wantText(t, strings.Join(strings.Fields(lines[2]), " "), "cron acme 20 15 10/10 api.key")
+		testkit.WantText(t, lines[0], "one replica")
+		testkit.WantText(t, strings.Join(strings.Fields(lines[2]), " "), "cron acme 20 15 10/10 api.key")
 	}
 }
 
@@ -62,8 +65,8 @@ func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
 
 	s.command(1, "reset", "--account", "acme")
 	s.command(0, "reset", "--account", "far")
-	wantText(t, s.command(0, "block", "cron"), "Blocked key cron", "stopgap", "keys file")
-	wantText(t, s.command(1, "block", "remote", "--for", "1h"), "Blocked key remote")
+	testkit.WantText(t, s.command(0, "block", "cron"), "Blocked key cron", "stopgap", "keys file")
+	testkit.WantText(t, s.command(1, "block", "remote", "--for", "1h"), "Blocked key remote")
 	awaitSpread()
 	s.expect("cron", statuses{401: 4})
 	s.expect("remote", statuses{401: 4})
@@ -88,8 +91,8 @@ func TestALookedUpKeyCanBeStoppedFromAReplicaThatNeverSawIt(t *testing.T) {
 	if got := s.used(stranger, "remote", "--account", "far"); got["key"] != 1 {
 		t.Errorf("told the account, usage gives %v", got)
 	}
-	wantText(t, s.command(stranger, "reset", "remote"), "UNCONFIRMED")
-	wantText(t, s.command(stranger, "block", "remote"), "UNCONFIRMED")
+	testkit.WantText(t, s.command(stranger, "reset", "remote"), "UNCONFIRMED")
+	testkit.WantText(t, s.command(stranger, "block", "remote"), "UNCONFIRMED")
 	awaitSpread()
 	s.expect("remote", statuses{401: 4})
 	s.command(stranger, "unblock", "remote")
@@ -99,14 +102,14 @@ func TestALookedUpKeyCanBeStoppedFromAReplicaThatNeverSawIt(t *testing.T) {
 
 func flush(s site) {
 	conn, err := net.Dial("tcp", s.Memcached[0].Addr)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, "flush_all\r\n")
 	_, err = fmt.Fscanf(conn, "OK")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 }
 
-func restart(s site) { must(s.t, s.Memcached[0].Restart()) }
+func restart(s site) { testkit.Must(s.t, s.Memcached[0].Restart()) }
 
 func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 	t.Parallel()
@@ -135,11 +138,11 @@ func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 			for _, replica := range s.Replicas {
 				replica.Kill()
 			}
-			must(t, s.AwaitHealthy(0))
+			testkit.Must(t, s.AwaitHealthy(0))
 			for _, replica := range s.Replicas {
-				must(t, replica.Start())
+				testkit.Must(t, replica.Start())
 			}
-			must(t, s.AwaitHealthy(2))
+			testkit.Must(t, s.AwaitHealthy(2))
 			s.expect("leaked", statuses{401: 4})
 			s.expect("remote", statuses{401: 4})
 			s.expect("cleared", statuses{200: 4})
@@ -154,14 +157,14 @@ func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
 	s.expect("leaked", statuses{200: 1})
 	served := int(s.decided()[1])
 	s.Memcached[0].Kill()
-	wantText(t, s.command(served, "usage", "leaked", "--json"), `"used":1`, "memcached is unreachable")
-	wantText(t, s.command(served, "top"), "1/10 api.key")
+	testkit.WantText(t, s.command(served, "usage", "leaked", "--json"), `"used":1`, "memcached is unreachable")
+	testkit.WantText(t, s.command(served, "top"), "1/10 api.key")
 
 	_, err := s.Replicas[0].Command(t.Context(), "block", "leaked")
-	wantText(t, fmt.Sprint(err), "exit status 1", "only on this replica")
+	testkit.WantText(t, fmt.Sprint(err), "exit status 1", "only on this replica")
 	s.expect("leaked", statuses{200: 2, 401: 2})
 
-	must(t, s.Memcached[0].Start())
+	testkit.Must(t, s.Memcached[0].Start())
 	s.awaitMetric("cupo_memcached_up", 1)
 	awaitSpread()
 	s.expect("leaked", statuses{401: 4})
@@ -174,16 +177,16 @@ func TestAMistypedIDOrAMissingTokenExits1(t *testing.T) {
 		{"usage", "crom"}, {"usage", "--account", "crom"}, {"reset", "crom"}, {"reset", "--account", "crom"}, {"block", "crom"}, {"unblock", "crom"},
 	} {
 		out, err := s.Replicas[0].Command(t.Context(), args...)
-		wantText(t, fmt.Sprint(err), "exit status 1", `"crom"`)
+		testkit.WantText(t, fmt.Sprint(err), "exit status 1", `"crom"`)
 		if out != "" {
 			t.Errorf("cupo %v prints %q", args, out)
 		}
 	}
 	_, err := s.Cupo(t.Context(), "", "block", "cron", "--admin", s.Replicas[0].Admin)
-	wantText(t, fmt.Sprint(err), "exit status 1", "--admin-token-file")
+	testkit.WantText(t, fmt.Sprint(err), "exit status 1", "--admin-token-file")
 	s.expect("cron", statuses{200: 1})
 
 	out, err := s.Cupo(t.Context(), "", "usage", "cron", "--admin", s.Replicas[0].Admin)
-	must(t, err)
-	wantText(t, strings.Join(strings.Fields(out), " "), "key cron, account acme", "tiered key 300 1 299", "calendar key 60 0 60")
+	testkit.Must(t, err)
+	testkit.WantText(t, strings.Join(strings.Fields(out), " "), "key cron, account acme", "tiered key 300 1 299", "calendar key 60 0 60")
 }

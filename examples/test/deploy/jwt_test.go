@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 const signingKey = "what the login service signs with"
@@ -22,23 +23,21 @@ func bearerFor(t *testing.T, user, key string) string {
 	t.Helper()
 	claims := jwt.RegisteredClaims{Issuer: "https://login.example.com", Audience: []string{"api"}, Subject: user}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(key))
-	check(t, err)
+	testkit.Must(t, err)
 	return "Bearer " + token
 }
 
 // jwtConfig is the cupo.yaml that docs/kubernetes.md gives for both JWT recipes.
 func jwtConfig(t *testing.T) string {
 	t.Helper()
-	_, rest, _ := strings.Cut(read(t, checkout+"/docs/kubernetes.md"), "```yaml\n# cupo.yaml\n")
-	sample, _, _ := strings.Cut(rest, "```")
-	return sample
+	return testkit.YAMLSample(t, checkout+"/docs/kubernetes.md", "cupo.yaml")
 }
 
 // serveConfig runs cupo on a cupo.yaml and a memcached, and returns the secret of its key "tester".
 func serveConfig(t *testing.T, config string) (_ *server, secret string) {
 	t.Helper()
 	box := sandbox{root: t.TempDir(), args: []string{"serve", "--memcached=cache:11211", "--memcached-timeout=30s", "--config=cupo.yaml", "--keys=keys.yaml"}}
-	write(t, filepath.Join(box.root, "cupo.yaml"), config)
+	testkit.WriteFile(t, filepath.Join(box.root, "cupo.yaml"), config)
 	secret = addKey(t, filepath.Join(box.root, "keys.yaml"), "tester")
 	return box.serve(t), secret
 }

@@ -1,0 +1,15 @@
+package tool
+
+import (
+	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
+)
+
+func TestAnAddressIsGivenOutOnce(t *testing.T) {
+	addr, err := FreeAddress()
+	testkit.Must(t, err)
+	if claim(addr) == nil {
+		t.Fatalf("%s was claimed twice", addr)
+	}
+}
