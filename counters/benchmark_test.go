@@ -31,7 +31,7 @@ func BenchmarkTake(b *testing.B) {
 			requests := make([][]counters.Charge, workload.keys)
 			for i := range requests {
 				n := i * 7919 % workload.keys // in no helpful order
-				key, account := counters.Known("key", fmt.Sprint(n)), counters.Known("account", fmt.Sprint(n/5))
+				key, account := counters.Bounded("key", fmt.Sprint(n)), counters.Bounded("account", fmt.Sprint(n/5))
 				requests[i] = []counters.Charge{
 					{Meter: perKey, Subject: key, Owner: account, Limit: workload.limit, Cost: 1},
 					{Meter: perAccount, Subject: account, Owner: account, Limit: plenty, Cost: 1},

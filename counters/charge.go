@@ -27,7 +27,7 @@ type Charge struct {
 	// A Shadow charge that does not fit is not taken, nor are the other shadow
 	// charges of its item, but it refuses nothing.
 	Shadow bool
-	// Reset is the latest reset that covers the Subject, from [Marks.LastReset].
+	// Reset is the latest reset that covers the Subject, from [Controls.LastReset].
 	Reset Epoch
 
 	// Result is filled in by [Limiter.Take].

@@ -23,23 +23,23 @@ const (
 // ErrTooManyBlocks means that MaxBlocks are in force.
 var ErrTooManyBlocks = fmt.Errorf("%d blocks are in force, which is the most; revoke those keys and unblock them", MaxBlocks)
 
-// Marks are the resets and blocks in force at one moment. They never change.
-type Marks struct{ all state.Controls }
+// Controls are the resets and blocks in force at one moment. They never change.
+type Controls struct{ all state.Controls }
 
 func (s Subject) resetID() state.ControlID { return state.ControlID{Subject: s.digest} }
 func (s Subject) blockID() state.ControlID { return state.ControlID{Subject: s.digest, Block: true} }
 
 // LastReset is the Epoch of the subject's latest reset, for [Charge.Reset].
 // A counter from an earlier Epoch starts again, whichever item holds it.
-func (c *Marks) LastReset(s Subject) Epoch { return Epoch(c.all[s.resetID()].At) }
+func (c *Controls) LastReset(s Subject) Epoch { return Epoch(c.all[s.resetID()].At) }
 
 // Blocked says whether the subject is blocked at now.
-func (c *Marks) Blocked(s Subject, now time.Time) bool {
+func (c *Controls) Blocked(s Subject, now time.Time) bool {
 	return c.all[s.blockID()].Until > now.UnixMilli()
 }
 
 // BlockedUntil is like Blocked, with the block's end: zero if it has none.
-func (c *Marks) BlockedUntil(s Subject, now time.Time) (until time.Time, blocked bool) {
+func (c *Controls) BlockedUntil(s Subject, now time.Time) (until time.Time, blocked bool) {
 	blocked = c.Blocked(s, now)
 	if end := c.all[s.blockID()].Until; blocked && end != state.Forever {
 		until = time.UnixMilli(end)
@@ -49,13 +49,13 @@ func (c *Marks) BlockedUntil(s Subject, now time.Time) (until time.Time, blocked
 
 // A controlSync keeps a replica's controls in step with the one item that all share.
 type controlSync struct {
-	current    atomic.Pointer[Marks]
+	current    atomic.Pointer[Controls]
 	sync.Mutex        // held to change current, and for a whole exchange with the store
 	agreed     []byte // the item's value when it last matched current
 }
 
-// Marks are the resets and blocks in force now.
-func (l *Limiter) Marks() *Marks { return l.controls.current.Load() }
+// Controls are the resets and blocks in force now.
+func (l *Limiter) Controls() *Controls { return l.controls.current.Load() }
 
 // Reset restarts the counters whose charges take their Reset from the subject.
 //
@@ -84,12 +84,12 @@ func (l *Limiter) publish(ctx context.Context, id state.ControlID, until int64) 
 	}
 	// Read first, so as to be later than a control made by a replica whose clock leads.
 	_ = l.syncControls() // the second sync reports a store that is down
-	current, clock := l.Marks().all, l.clock()
+	current, clock := l.Controls().all, l.clock()
 	if until > clock && current[id].Until <= clock && current.Blocks(clock) >= MaxBlocks {
 		return ErrTooManyBlocks
 	}
 	change := state.Controls{id: {At: max(clock, current[id].At+1), Until: until}}
-	l.controls.current.Store(&Marks{current.Merge(change, clock)})
+	l.controls.current.Store(&Controls{current.Merge(change, clock)})
 	l.controls.agreed = nil
 	return l.syncControls()
 }
@@ -119,8 +119,8 @@ func (l *Limiter) syncControls() error {
 				return ErrUnavailable
 			}
 		}
-		merged := l.Marks().all.Merge(theirs, l.clock())
-		l.controls.current.Store(&Marks{merged})
+		merged := l.Controls().all.Merge(theirs, l.clock())
+		l.controls.current.Store(&Controls{merged})
 		if err == nil && maps.Equal(merged, theirs) {
 			l.controls.agreed = stored.Value
 			return nil

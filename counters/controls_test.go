@@ -21,8 +21,8 @@ func TestAResetReachesEveryReplicaAndNoCachedCopyUndoesIt(t *testing.T) {
 		first, second, charge := c.replica(), c.replica(), single(perMinute, "a", 5)
 		wantAdmitted(t, 5, 8, inTurn(first, second), charge)
 		must(t, first.Reset(t.Context(), charge.Subject))
-		charge.Reset = first.Marks().LastReset(charge.Subject)
-		eventually(t, "the other replica knows", func() bool { return second.Marks().LastReset(charge.Subject) == charge.Reset })
+		charge.Reset = first.Controls().LastReset(charge.Subject)
+		eventually(t, "the other replica knows", func() bool { return second.Controls().LastReset(charge.Subject) == charge.Reset })
 		c.flush()
 		wantAdmitted(t, 2, 2, inTurn(first), charge)
 		wantAdmitted(t, 3, 8, inTurn(first, second), charge)
@@ -32,7 +32,7 @@ func TestAResetReachesEveryReplicaAndNoCachedCopyUndoesIt(t *testing.T) {
 func TestABlockOutlivesItsItemAndEndsWhenTold(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		first, second := c.replica(), c.replica()
-		blockedOn := func(l *counters.Limiter) bool { return l.Marks().Blocked(acme, c.clock.now()) }
+		blockedOn := func(l *counters.Limiter) bool { return l.Controls().Blocked(acme, c.clock.now()) }
 		must(t, first.Block(t.Context(), acme, time.Time{}))
 		eventually(t, "the other replica blocks", func() bool { return blockedOn(second) })
 		c.flush()
@@ -42,7 +42,7 @@ func TestABlockOutlivesItsItemAndEndsWhenTold(t *testing.T) {
 		eventually(t, "the first replica unblocks", func() bool { return !blockedOn(first) })
 
 		must(t, first.Block(t.Context(), acme, start.Add(time.Hour)))
-		if until, blocked := first.Marks().BlockedUntil(acme, start); !blocked || !until.Equal(start.Add(time.Hour)) {
+		if until, blocked := first.Controls().BlockedUntil(acme, start); !blocked || !until.Equal(start.Add(time.Hour)) {
 			t.Errorf("blocked %t until %s, want an hour", blocked, until)
 		}
 		if c.clock.pass(time.Hour); blockedOn(first) {
@@ -56,23 +56,23 @@ func TestABlockMadeInAnOutageHoldsHereAndSpreadsLater(t *testing.T) {
 		l, store := c.faultyReplica()
 		other := c.replica()
 		store.down.Store(true)
-		if err := l.Block(t.Context(), acme, time.Time{}); !errors.Is(err, counters.ErrUnavailable) || !l.Marks().Blocked(acme, start) {
+		if err := l.Block(t.Context(), acme, time.Time{}); !errors.Is(err, counters.ErrUnavailable) || !l.Controls().Blocked(acme, start) {
 			t.Fatalf("got %v, want ErrUnavailable and a block", err)
 		}
 		store.down.Store(false)
-		eventually(t, "the other replica blocks", func() bool { return other.Marks().Blocked(acme, start) })
+		eventually(t, "the other replica blocks", func() bool { return other.Controls().Blocked(acme, start) })
 	})
 }
 
 func TestBlocksPastTheMostAreRefusedAndNoneIsDropped(t *testing.T) {
 	l := (&cluster{t: t}).replicaOn(nil, time.Now)
 	for i := range counters.MaxBlocks {
-		must(t, l.Block(t.Context(), counters.Known("key", fmt.Sprint(i)), time.Time{}))
+		must(t, l.Block(t.Context(), counters.Bounded("key", fmt.Sprint(i)), time.Time{}))
 	}
 	if err := l.Block(t.Context(), acme, time.Time{}); !errors.Is(err, counters.ErrTooManyBlocks) {
 		t.Errorf("got %v, want ErrTooManyBlocks", err)
 	}
-	if !l.Marks().Blocked(counters.Known("key", "0"), time.Now()) {
+	if !l.Controls().Blocked(counters.Bounded("key", "0"), time.Now()) {
 		t.Error("the first block was dropped")
 	}
 }

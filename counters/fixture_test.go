@@ -107,13 +107,13 @@ func zonedMeter(name string, algorithm counters.Algorithm, window string, zone *
 
 var (
 	algorithms = []counters.Algorithm{counters.FirstRequest, counters.Calendar, counters.Sliding, counters.Bucket}
-	acme       = counters.Known("account", "acme")
+	acme       = counters.Bounded("account", "acme")
 	perMinute  = meter("key", counters.FirstRequest, "1m")
 )
 
 // single is a charge of 1 on a counter with an item to itself.
 func single(m *counters.Meter, subject string, limit int64) counters.Charge {
-	s := counters.Known("key", subject)
+	s := counters.Bounded("key", subject)
 	return counters.Charge{Meter: m, Subject: s, Owner: s, Limit: limit, Cost: 1}
 }
 
@@ -122,7 +122,7 @@ func tiers(algorithm counters.Algorithm, keyLimit, accountLimit int64) func(key 
 	perKey, perAccount := meter("key", algorithm, "1m"), meter("account", algorithm, "1m")
 	return func(key string) []counters.Charge {
 		return []counters.Charge{
-			{Meter: perKey, Subject: counters.Known("key", key), Owner: acme, Limit: keyLimit, Cost: 1},
+			{Meter: perKey, Subject: counters.Bounded("key", key), Owner: acme, Limit: keyLimit, Cost: 1},
 			{Meter: perAccount, Subject: acme, Owner: acme, Limit: accountLimit, Cost: 1},
 		}
 	}
@@ -135,7 +135,7 @@ type failer interface {
 // take makes one request, and returns each charge's result.
 func take(t failer, l *counters.Limiter, charges ...counters.Charge) (bool, []counters.Result) {
 	charges = append([]counters.Charge(nil), charges...)
-	admitted, err := l.Take(context.Background(), charges, counters.CountLocally)
+	reservation, err := l.Take(context.Background(), charges, counters.CountLocally)
 	if err != nil {
 		t.Errorf("Take: %v", err)
 	}
@@ -143,7 +143,7 @@ func take(t failer, l *counters.Limiter, charges ...counters.Charge) (bool, []co
 	for i, c := range charges {
 		results[i] = c.Result
 	}
-	return admitted, results
+	return reservation.Admitted, results
 }
 
 // wantAdmitted sends requests one after another, and checks how many pass.

@@ -29,14 +29,14 @@ func TestFormat1IsRead(t *testing.T) {
 	l := (&cluster{t: t}).replicaOn(server.Connect(nil), func() time.Time { return written.Add(2 * sec) })
 
 	// Two were charged when the item was written, and three a second later, in its log.
-	subject := counters.Known("key", "k").And(counters.Stranger("ip", "::1"))
+	subject := counters.Bounded("key", "k").And(counters.Unbounded("ip", "::1"))
 	for i, wait := range []time.Duration{58 * sec, 48 * sec, 58 * sec, 4 * sec} {
 		_, got := take(t, l, counters.Charge{Meter: meter("key", algorithms[i], "1m"), Subject: subject, Owner: acme, Limit: 10})
 		if got[0].Used != 5 || got[0].Wait != wait {
 			t.Errorf("%s: got %+v, want 5 used and a wait of %s", algorithms[i], got[0], wait)
 		}
 	}
-	if controls := l.Marks(); !controls.Blocked(counters.Known("key", "leaked"), written) || controls.LastReset(acme) != counters.Epoch(written.UnixMilli()) {
+	if controls := l.Controls(); !controls.Blocked(counters.Bounded("key", "leaked"), written) || controls.LastReset(acme) != counters.Epoch(written.UnixMilli()) {
 		t.Errorf("the controls are %+v", controls)
 	}
 }

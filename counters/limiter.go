@@ -24,7 +24,7 @@ var (
 type Options struct {
 	Store Store
 	Log   *slog.Logger
-	// Memory is the most bytes spent on caching items that a [Stranger] subject owns. Past
+	// Memory is the most bytes spent on caching items that an [Unbounded] subject owns. Past
 	// it, the least recently used are forgotten here, though not in the Store. Other
 	// items stay until they expire.
 	Memory int64
@@ -59,7 +59,7 @@ func New(o Options) *Limiter {
 	}
 	l.cache = newCache(cmp.Or(o.Memory, DefaultMemory))
 	l.txns.New = func() any { return new(txn) }
-	l.controls.current.Store(&Marks{})
+	l.controls.current.Store(&Controls{})
 	runOn(ctx, &l.background, time.Tick(sweepInterval), func() { l.cache.sweep(l.clock()) })
 	if l.store != nil {
 		l.pollControls()
@@ -117,3 +117,6 @@ func (l *Limiter) Stats() Stats {
 	}
 	return s
 }
+
+// Now reads the clock that the Limiter counts by.
+func (l *Limiter) Now() time.Time { return l.now() }

@@ -14,13 +14,13 @@ type Subject struct {
 
 type digest [16]byte
 
-// Known is a subject out of a set that the operator controls. Its parts should
-// start with its kind, as in Known("account", "acme").
-func Known(parts ...string) Subject { return Subject{digest: digestOf(parts)} }
+// Bounded is a subject out of a set that the operator controls. Its parts should
+// start with its kind, as in Bounded("account", "acme").
+func Bounded(parts ...string) Subject { return Subject{digest: digestOf(parts)} }
 
-// Stranger is a subject that clients can invent without bound, such as an
+// Unbounded is a subject that clients can invent without bound, such as an
 // address or a header's value. Such subjects share a memory budget: see [Options.Memory].
-func Stranger(parts ...string) Subject { return Subject{digest: digestOf(parts), unbounded: true} }
+func Unbounded(parts ...string) Subject { return Subject{digest: digestOf(parts), unbounded: true} }
 
 // And is the subject for the pair of s and other, in that order.
 func (s Subject) And(other Subject) Subject {

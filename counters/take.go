@@ -19,24 +19,43 @@ const (
 // maxTries bounds the tries of a request whose counters keep moving between items.
 const maxTries = 8
 
+// A Reservation is Take's answer to one request.
+type Reservation struct {
+	Admitted bool
+	// RefusedBy is the index of the refused charge with the longest wait, or -1 if the
+	// request was admitted. ShadowRefusedBy is the same among the shadow charges.
+	RefusedBy, ShadowRefusedBy int
+}
+
+// longestRefusal is the index of the refusal that lasts longest, or -1 if there is none.
+func longestRefusal(charges []Charge, shadow bool) int {
+	longest := -1
+	for i := range charges {
+		if c := &charges[i]; c.Result.Refused && c.Shadow == shadow && (longest < 0 || c.Result.Wait > charges[longest].Result.Wait) {
+			longest = i
+		}
+	}
+	return longest
+}
+
 // Take makes all of the charges or none, and fills in their Results. If every
 // cost is 0 it reads the counters afresh.
 //
 // Its errors are ErrUnavailable, ErrContended, and ctx's if that ended before
 // the request's turn came. In that last case nothing was charged.
-func (l *Limiter) Take(ctx context.Context, charges []Charge, fallback Fallback) (admitted bool, err error) {
+func (l *Limiter) Take(ctx context.Context, charges []Charge, fallback Fallback) (Reservation, error) {
 	t := l.begin(ctx, charges, fallback)
 	defer l.end(t)
 	for range maxTries {
 		t.buildOps()
 		if outcome, err := l.execute(t); err != nil {
-			return false, err
+			return Reservation{}, err
 		} else if outcome != state.Retry {
 			t.report(l.clock())
-			return outcome == state.Fits, nil
+			return Reservation{outcome == state.Fits, longestRefusal(charges, false), longestRefusal(charges, true)}, nil
 		}
 	}
-	return false, ErrContended
+	return Reservation{}, ErrContended
 }
 
 // execute charges a txn's items in order. Most have one, which is atomic. With more,

@@ -127,6 +127,21 @@ func TestARefusalTellsOfEveryItemsWait(t *testing.T) {
 	})
 }
 
+func TestAReservationNamesTheLongestRefusals(t *testing.T) {
+	l, hourly := (&cluster{t: t}).replicaOn(nil, time.Now), meter("hour", counters.FirstRequest, "1h")
+	charges := []counters.Charge{single(perMinute, "a", 2), single(hourly, "b", 2), single(hourly, "c", 1)}
+	charges[2].Shadow = true
+	for i, want := range []counters.Reservation{
+		{Admitted: true, RefusedBy: -1, ShadowRefusedBy: -1},
+		{Admitted: true, RefusedBy: -1, ShadowRefusedBy: 2},
+		{RefusedBy: 1, ShadowRefusedBy: 2},
+	} {
+		if got, err := l.Take(t.Context(), charges, counters.Fail); got != want || err != nil {
+			t.Errorf("request %d: got %+v, %v; want %+v", i, got, err, want)
+		}
+	}
+}
+
 func TestAShadowLimitCountsAsIfEnforcedAndRefusesNothing(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, _ *clock) {
 		charges := tiers(counters.FirstRequest, 2, 5)("a")
@@ -248,7 +263,7 @@ func TestAFloodOfUnboundedSubjectsStaysInBudgetAndSparesTheOthers(t *testing.T) 
 	bounded := single(hourly, "a", 1)
 	wantAdmitted(t, 1, 2, inTurn(l), bounded)
 	for i := range 50_000 {
-		s := counters.Stranger("ip", fmt.Sprint(i))
+		s := counters.Unbounded("ip", fmt.Sprint(i))
 		take(t, l, counters.Charge{Meter: hourly, Subject: s, Owner: s, Limit: 5, Cost: 1})
 	}
 	if stats := l.Stats(); stats.Bytes > memory*5/4 || stats.Evictions == 0 {

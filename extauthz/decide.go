@@ -3,91 +3,104 @@ package extauthz
 import (
 	"context"
 	"errors"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/reply"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
 
-var cases = sync.Pool{New: func() any { return new(reply.Case) }}
-
-// Decide answers one request, and says what became of it.
-func (s *Service) Decide(ctx context.Context, now time.Time, request *wire.Request, response *wire.Response) observe.Decision {
-	c := cases.Get().(*reply.Case)
-	verdict, err := s.judge(ctx, now, request, c)
-	decision := c.Write(response, request, verdict)
-	if err != nil {
-		decision.Cause = causeOf(err)
-		s.logFault(request, &decision, err)
+// Decide decides one request, charges it to its limits if it is allowed, and
+// fills in d. A shadow policy is decided like any other: only d.Shadow differs.
+func (s *Service) Decide(ctx context.Context, req *check.Request, d *Decision) {
+	d.Reset(Internal)
+	d.Outcome = s.decide(ctx, req, d)
+	if d.Outcome.IsError() {
+		s.logError(req, d)
 	}
-	c.Reset()
-	cases.Put(c)
-	return decision
 }
 
-// judge takes a request as far as it gets, noting in c what it learns. A shadow
-// policy is judged like any other: only its reply differs.
-func (s *Service) judge(ctx context.Context, now time.Time, request *wire.Request, c *reply.Case) (reply.Verdict, error) {
-	if request.Err != nil {
-		return reply.Invalid, request.Err
-	}
-	files, marks := s.files.Load(), s.limiter.Marks()
+// decide takes a request through each step until one refuses it.
+func (s *Service) decide(ctx context.Context, req *check.Request, d *Decision) Outcome {
+	files, controls := s.files.Load(), s.limiter.Controls()
 
 	// Which policy?
-	c.Route = files.policies.Route(request)
-	switch c.Route.Kind {
+	d.Route = files.config.Route(req)
+	d.Shadow = d.Route.Shadow
+	switch d.Route.Kind {
 	case policy.NoPolicy:
-		return reply.Failed, errNoPolicy
-	case policy.BadPath:
-		return reply.Invalid, nil
+		return NoPolicy
+	case policy.Ambiguous:
+		return Invalid
 	case policy.Preflight:
-		return reply.Uncounted, nil
+		return Allowed
 	}
-	p := c.Route.Policy
+	p := d.Route.Policy
 
 	// Who is this?
 	if p.NeedsKey {
 		var err error
-		switch c.Key, err = files.identify(ctx, &c.Route, request, now); {
+		now := s.limiter.Now()
+		switch d.Key, err = files.identify(ctx, &d.Route, req, now); {
 		case errors.Is(err, keys.ErrUnknown):
-			return reply.Unauthorized, nil
+			return Unauthorized
 		case err != nil:
-			return reply.Unavailable, errLookup
-		case marks.Blocked(c.Key.KeySubject, now):
-			return reply.Unauthorized, nil
-		case !p.Admits(c.Key):
-			return reply.Forbidden, nil
+			return LookupFailed
+		case controls.Blocked(d.Key.KeySubject, now):
+			return Unauthorized
+		case !p.Admits(d.Key):
+			return Forbidden
 		}
 	}
 
 	// Which limits, at what cost?
-	c.Route.Bill(&c.Bill, request, c.Key, marks)
-	if c.Bill.BarredBy() != nil {
-		return reply.Forbidden, nil
+	d.Route.Charge(&d.Charges, req, d.Key, controls)
+	if d.RefusedBy = d.Charges.ForbiddenBy(); d.RefusedBy != nil {
+		return Forbidden
 	}
 
-	// Take it from all of them or none. The reply reads the charges' results.
-	switch _, err := s.limiter.Take(ctx, c.Bill.Charges, p.OnStoreError.Fallback()); {
+	// Take the cost from all of them, or from none.
+	reservation, err := s.limiter.Take(ctx, d.Charges.List, p.OnStoreError.Fallback())
+	d.Counted = err == nil
+	switch {
+	case reservation.Admitted:
+		return d.applyShadowLimits(reservation.ShadowRefusedBy)
 	case err == nil:
-		return reply.Counted, nil
+		d.RefusedBy = d.Charges.Limits[reservation.RefusedBy]
+		return Limited
 	case errors.Is(err, counters.ErrUnavailable) && p.OnStoreError == policy.Allow:
-		return reply.Uncounted, nil
-	default:
-		return reply.Unavailable, err
+		return d.applyShadowLimits(-1)
+	case errors.Is(err, counters.ErrUnavailable):
+		return StoreDown
+	case errors.Is(err, counters.ErrContended):
+		return Contended
+	default: // ctx has ended
+		return Expired
 	}
 }
 
 // identify finds the request's key. The lookup is told where the request came
 // from, so that one client's made-up keys can't use up the lookups of others.
-func (f *files) identify(ctx context.Context, route *policy.Route, request *wire.Request, now time.Time) (*keys.Key, error) {
-	source := func() lookup.Source { return route.ClientNetwork(request) }
+func (f *files) identify(ctx context.Context, route *policy.Route, req *check.Request, now time.Time) (*keys.Key, error) {
+	source := func() lookup.Source { return route.ClientNetwork(req) }
 	return f.keys.IdentifyWith(route.Secret, now, func(digest keys.Digest) (*keys.Remote, error) {
 		return f.lookup.FindFor(ctx, source, route.Secret, digest, now)
 	})
+}
+
+// logError logs nothing that a client wrote: even a path may hold a key. It
+// leaves out memcached and the lookup backend, which report their own outages.
+func (s *Service) logError(req *check.Request, d *Decision) {
+	switch summary := d.Summary(); {
+	case d.Outcome == NoPolicy && req.Policy != "":
+		s.log.Error("the route names an unknown policy; correct its context_extensions, or add the policy to cupo.yaml",
+			"policy", strings.Clone(req.Policy[:min(len(req.Policy), 128)]))
+	case d.Outcome == NoPolicy:
+		s.log.Error("no policy applies to a request; name one on its route, or set default in cupo.yaml")
+	case d.Outcome == Contended:
+		s.log.Warn("gave up on a request after too many conflicting writes", "policy", summary.Policy, "key", summary.Key, "account", summary.Account)
+	}
 }

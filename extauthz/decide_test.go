@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,19 +14,15 @@ import (
 	"testing"
 	"time"
 
-	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/reply"
 )
 
 const policies = `
@@ -62,17 +59,7 @@ func start(t testing.TB, store counters.Store, config, keysFile string) *fixture
 	return f
 }
 
-func (f *fixture) configure(text string) {
-	f.Helper()
-	set, err := policy.Shipped()
-	if text != "" {
-		set, err = policy.Parse("cupo.yaml", []byte(text))
-	}
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.SetPolicies(set)
-}
+func (f *fixture) configure(text string) { f.SetConfig(configtest.Parse(f, text)) }
 
 func (f *fixture) setKeys(text string) {
 	f.Helper()
@@ -83,51 +70,26 @@ func (f *fixture) setKeys(text string) {
 	f.SetKeys(set)
 }
 
-// message is a CheckRequest as the shipped envoy.yaml has Envoy send it.
-func message(policy, path, id string) []byte {
-	headers := &core.HeaderMap{}
-	for _, h := range [][2]string{
-		{":authority", "api.example.com"}, {":path", path}, {":method", "GET"}, {":scheme", "http"}, {"user-agent", "curl/8.5.0"},
-		{"x-forwarded-for", "192.0.2.7"}, {"x-request-id", "8e3c1f0a-52f1-4d0b-9a55-0f3f4c2f7a11"}, {"x-api-key", "secret-" + id},
-	} {
-		if h[1] != "secret-" {
-			headers.Headers = append(headers.Headers, &core.HeaderValue{Key: h[0], RawValue: []byte(h[1])})
-		}
+// request has the key with this id, or none for "".
+func request(policy, path, id string) *check.Request {
+	if id == "" {
+		return configtest.Request("GET " + path + " " + policy)
 	}
-	encoded, _ := proto.Marshal(&auth.CheckRequest{Attributes: &auth.AttributeContext{
-		Source: &auth.AttributeContext_Peer{Address: &core.Address{
-			Address: &core.Address_SocketAddress{SocketAddress: &core.SocketAddress{Address: "192.0.2.7"}},
-		}},
-		Request: &auth.AttributeContext_Request{Http: &auth.AttributeContext_HttpRequest{
-			Method: "GET", Host: "api.example.com", Path: path, HeaderMap: headers,
-		}},
-		ContextExtensions: map[string]string{"policy": policy},
-	}})
-	return encoded
+	return configtest.Request("GET "+path+" "+policy, "x-api-key: secret-"+id)
 }
 
 // ask gives the status, the client's Remaining, and the outcome that was reported.
-func (f *fixture) ask(ctx context.Context, message []byte) string {
-	var request wire.Request
-	var response wire.Response
-	request.Decode(message)
-	d := f.Decide(ctx, time.Now(), &request, &response)
-
-	var decoded auth.CheckResponse
-	if err := proto.Unmarshal(response.AppendTo(nil), &decoded); err != nil {
-		f.Fatal(err)
-	}
-	got := fmt.Sprint(response.Status())
-	for _, h := range append(decoded.GetOkResponse().GetResponseHeadersToAdd(), decoded.GetDeniedResponse().GetHeaders()...) {
-		if strings.EqualFold(h.GetHeader().GetKey(), "ratelimit-remaining") {
-			got += " left=" + h.GetHeader().GetValue()
-		}
+func (f *fixture) ask(ctx context.Context, req *check.Request) string {
+	var d extauthz.Decision
+	var out check.Reply
+	f.Decide(ctx, req, &d)
+	reply.Render(&out, req, &d)
+	got := fmt.Sprint(out.Status)
+	if left, ok := maps.Collect(out.Client.All)["ratelimit-remaining"]; ok {
+		got += " left=" + string(left)
 	}
 	if d.Shadow {
 		got += " shadow"
-	}
-	if d.Outcome == observe.Error {
-		return got + " " + d.Cause.String()
 	}
 	return got + " " + d.Outcome.String()
 }
@@ -135,7 +97,7 @@ func (f *fixture) ask(ctx context.Context, message []byte) string {
 func (f *fixture) expect(policy, id string, want ...string) {
 	f.Helper()
 	for i, want := range want {
-		if got := f.ask(f.Context(), message(policy, "/", id)); got != want {
+		if got := f.ask(f.Context(), request(policy, "/", id)); got != want {
 			f.Errorf("policy %q, key %q, request %d: got %q, want %q", policy, id, i+1, got, want)
 		}
 	}
@@ -146,7 +108,7 @@ func TestEachStepCanRefuseAndOnlyTheLastCounts(t *testing.T) {
 	f.expect("", "a", "500 no_policy")
 	f.expect("typo", "a", "500 no_policy")
 	for _, id := range []string{"a", "made-up"} {
-		if got := f.ask(t.Context(), message("api", "/free/%2e%2e/paid", id)); got != "400 invalid" {
+		if got := f.ask(t.Context(), request("api", "/free/%2e%2e/paid", id)); got != "400 invalid" {
 			t.Errorf("a dot segment with key %s: %s", id, got)
 		}
 	}
@@ -164,15 +126,6 @@ func TestEachStepCanRefuseAndOnlyTheLastCounts(t *testing.T) {
 
 	if log := f.log.String(); !strings.Contains(log, "policy=typo") || !strings.Contains(log, "no policy applies") || strings.Contains(log, "secret-") {
 		t.Errorf("the log is:\n%s", log)
-	}
-}
-
-func TestAMalformedOrEmptyMessageIsRefusedEvenInShadow(t *testing.T) {
-	f := start(t, nil, policies+"default: trial", someKeys)
-	for _, bad := range [][]byte{nil, {0x0a, 0x00}, []byte("GET / HTTP/1.1"), message("open", "/", "")[:40]} {
-		if got := f.ask(t.Context(), bad); got != "400 invalid" {
-			t.Errorf("%q: %s", bad, got)
-		}
 	}
 }
 
@@ -225,7 +178,7 @@ func TestARequestThatEnvoyHasGivenUpOnIsNotCharged(t *testing.T) {
 	giveUp()
 	for _, store := range []counters.Store{nil, pool} {
 		f := start(t, store, policies, someKeys)
-		if got := f.ask(ctx, message("lenient", "/", "a")); got != "503 expired" {
+		if got := f.ask(ctx, request("lenient", "/", "a")); got != "503 expired" {
 			t.Errorf("%T: got %s", store, got)
 		}
 		f.expect("lenient", "a", "200 left=1 allowed")

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
 // A Service holds the policies and keys in force. Either can be replaced while
@@ -25,64 +25,61 @@ type Service struct {
 
 // files is one version of everything that reloads. It is replaced, never changed.
 type files struct {
-	policies *policy.Set
-	keys     keys.Directory
-	lookup   *lookup.Client // keys.Lookup, or nil
+	config *config.Config
+	keys   keys.Directory
+	lookup *lookup.Client // keys.Lookup, or nil
 }
 
-// New returns a Service that knows no keys. Call [Service.SetPolicies] before
-// its first request.
+// New returns a Service that knows no keys. Call [Service.SetConfig] before its
+// first request. It keeps time by the limiter's clock.
 func New(limiter *counters.Limiter, log *slog.Logger) *Service {
 	s := &Service{limiter: limiter, log: log}
 	s.files.Store(&files{})
 	return s
 }
 
-// Policies are those in force.
-func (s *Service) Policies() *policy.Set { return s.files.Load().policies }
+// Config is the cupo.yaml in force.
+func (s *Service) Config() *config.Config { return s.files.Load().config }
 
 // Keys are those in force.
 func (s *Service) Keys() keys.Directory { return s.files.Load().keys }
-
-// Lookup is the client of the lookup backend, or nil if there is none.
-func (s *Service) Lookup() *lookup.Client { return s.files.Load().lookup }
 
 // SetKeys puts a keys file in force.
 func (s *Service) SetKeys(set *keys.Set) {
 	s.change(func(f *files) { f.keys.Set = set })
 }
 
-// SetPolicies puts a configuration in force. Keys that were looked up are
+// SetConfig puts a configuration in force. Keys that were looked up are
 // remembered unless the lookup's url or send has changed.
-func (s *Service) SetPolicies(set *policy.Set) {
-	if err := set.Warnings.Err(); err != nil {
+func (s *Service) SetConfig(next *config.Config) {
+	if err := next.Warnings.Err(); err != nil {
 		s.log.Warn("the policies are in force, but some of their settings do not do what they seem to", "error", err.Error())
 	}
-	if notes := set.Notes.Err(); notes != nil {
+	if notes := next.Notes.Err(); notes != nil {
 		s.log.Warn("make sure that these settings are meant", "settings", notes.Error())
 	}
 	s.change(func(f *files) {
-		if f.lookup == nil || set.Lookup == nil || !f.lookup.Reconfigure(*set.Lookup) {
-			s.replaceLookup(f, set.Lookup)
+		if f.lookup == nil || next.Lookup == nil || !f.lookup.Reconfigure(*next.Lookup) {
+			s.replaceLookup(f, next.Lookup)
 		}
-		f.policies = set
+		f.config = next
 	})
 }
 
-func (s *Service) replaceLookup(f *files, config *lookup.Config) {
+func (s *Service) replaceLookup(f *files, settings *lookup.Config) {
 	if f.lookup != nil {
 		f.lookup.Close()
 	}
 	f.lookup, f.keys.Lookup = nil, nil
-	if config != nil {
-		f.lookup = lookup.New(*config, s.checkAnswer, s.log)
+	if settings != nil {
+		f.lookup = lookup.New(*settings, s.checkAnswer, s.log)
 		f.keys.Lookup = f.lookup
 	}
 }
 
 // checkAnswer finds what a looked-up key names that the policies in force lack.
 func (s *Service) checkAnswer(remote *keys.Remote) error {
-	return s.Policies().CheckReferences(remote.References()).Err()
+	return s.Config().CheckReferences(remote.References()).Err()
 }
 
 // change reports what one file names and the other lacks, but puts both in
@@ -93,8 +90,8 @@ func (s *Service) change(edit func(*files)) {
 	f := *s.files.Load()
 	edit(&f)
 	s.files.Store(&f)
-	if f.policies != nil && f.keys.Set != nil {
-		if err := f.policies.CheckKeys(f.keys.Set).Err(); err != nil {
+	if f.config != nil && f.keys.Set != nil {
+		if err := f.config.CheckKeys(f.keys.Set).Err(); err != nil {
 			s.log.Warn("the keys are in force, but some of their settings do not do what they seem to", "error", err.Error())
 		}
 	}
@@ -102,7 +99,7 @@ func (s *Service) change(edit func(*files)) {
 
 // Close ends the Service's background work.
 func (s *Service) Close() {
-	if client := s.Lookup(); client != nil {
+	if client := s.files.Load().lookup; client != nil {
 		client.Close()
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
 type checkCmd struct {
@@ -28,7 +28,7 @@ func (c *checkCmd) Run() error {
 	if c.Config == "" && c.Keys == "" {
 		c.Config, c.Keys = ifPresent("cupo.yaml"), ifPresent("keys.yaml")
 	}
-	policies, configErr := policy.Load(c.Config)
+	policies, configErr := config.Load(c.Config)
 	var keysErr error
 	var set *keys.Set
 	if c.Keys != "" {
@@ -50,7 +50,7 @@ func (c *checkCmd) Run() error {
 		fmt.Fprintln(os.Stderr, faults)
 		return errors.New("the check failed")
 	}
-	fmt.Printf("%s: ok (policies: %d)\n", cmp.Or(c.Config, "the shipped policies"), len(policies.Policies()))
+	fmt.Printf("%s: ok (policies: %d)\n", cmp.Or(c.Config, "the shipped policies"), len(policies.Policies))
 	if policies.Default == nil {
 		fmt.Println("There is no default policy: a request gets 500 unless its route names a policy or a match fits it.")
 	}

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys/edit"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 type keysCmd struct {
@@ -51,10 +50,10 @@ func (a *keyArgument) Validate() error {
 
 type keysAddCmd struct {
 	keyArgument
-	Account  keys.Name   `env:"-" help:"The account whose limits and plan the key shares."`
-	Policies []string    `env:"-" placeholder:"NAME" help:"The only policies that the key may use."`
-	Expires  keys.Moment `env:"-" placeholder:"DATE" help:"When the key stops working, as in 2027-06-01."`
-	Config   string      `placeholder:"FILE" help:"The server's cupo.yaml, to check --policies against."`
+	Account  keys.Name      `env:"-" help:"The account whose limits and plan the key shares."`
+	Policies []string       `env:"-" placeholder:"NAME" help:"The only policies that the key may use."`
+	Expires  keys.Timestamp `env:"-" placeholder:"DATE" help:"When the key stops working, as in 2027-06-01."`
+	Config   string         `placeholder:"FILE" help:"The server's cupo.yaml, to check --policies against."`
 }
 
 func (c *keysAddCmd) Run() error {
@@ -85,11 +84,11 @@ func (c *keysAddCmd) checkPolicies() error {
 	for i, name := range c.Policies {
 		c.Policies[i] = strings.TrimSpace(name)
 		if !policyName.MatchString(c.Policies[i]) {
-			return fmt.Errorf("%q can't be the name of a policy; put commas between whole names, or leave the flag out to allow all", yamlfile.Mask(name))
+			return fmt.Errorf("%q can't be the name of a policy; put commas between whole names, or leave the flag out to allow all", keys.Mask(name))
 		}
 		references[i] = keys.Reference{Kind: keys.PolicyName, Name: c.Policies[i]}
 	}
-	policies, err := policy.Load(c.Config)
+	policies, err := config.Load(c.Config)
 	if err != nil {
 		return err
 	}
@@ -115,7 +114,7 @@ type keysRotateCmd struct {
 }
 
 func (c *keysRotateCmd) Run() error {
-	overlap, err := yamlfile.ParseDuration(c.Overlap)
+	overlap, err := keys.ParseOverlap(c.Overlap)
 	if err != nil {
 		return fmt.Errorf("--overlap: %w", err)
 	}
@@ -145,10 +144,10 @@ func (a *backendKeyArgument) apply(change func(lookedUp bool) error) error {
 	if !errors.Is(err, edit.ErrNoSuchKey) {
 		return err
 	}
-	if policies, loadErr := policy.Load(a.Config); loadErr != nil || policies.Lookup == nil {
+	if policies, loadErr := config.Load(a.Config); loadErr != nil || policies.Lookup == nil {
 		return fmt.Errorf("%w; see cupo keys list, or add --looked-up if the lookup backend has it", err)
 	}
-	fmt.Fprintf(os.Stderr, "%q is not in %s, so it is taken for the id of a looked-up key.\n", yamlfile.Mask(string(a.ID)), a.Keys)
+	fmt.Fprintf(os.Stderr, "%q is not in %s, so it is taken for the id of a looked-up key.\n", keys.Mask(string(a.ID)), a.Keys)
 	return change(true)
 }
 

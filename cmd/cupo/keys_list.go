@@ -39,7 +39,7 @@ type listedKey struct {
 func listed(key *keys.Key, now time.Time) listedKey {
 	row := listedKey{ID: key.ID, Account: key.Account, Plan: key.Plan, State: keyState(key, now), Policies: key.Policies}
 	if !key.Expires.IsZero() {
-		row.Expires = keys.Moment{Time: key.Expires}.String()
+		row.Expires = keys.Timestamp{Time: key.Expires}.String()
 	}
 	for _, name := range slices.Sorted(maps.Keys(key.Limits)) {
 		row.Limits = append(row.Limits, name+"="+key.Limits[name].String())

@@ -6,6 +6,9 @@ import (
 	_ "time/tzdata" // calendar windows need zones, and a bare container has none
 
 	"github.com/alecthomas/kong"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/flags"
+	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
 // cli lists the subcommands. Each has a file of its own, and a Run method.
@@ -48,6 +51,8 @@ func main() {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
-	parser.FatalIfErrorf(err)
-	parser.FatalIfErrorf(run(command))
+	if err != nil {
+		parser.Fatalf("%s", keys.Mask(err.Error())) // it may quote a secret that was typed as an argument
+	}
+	parser.FatalIfErrorf(flags.Run(command))
 }

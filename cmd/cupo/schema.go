@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
 type schemaCmd struct {
@@ -23,7 +23,7 @@ Example:
 }
 
 func (c *schemaCmd) Run() error {
-	schemas := map[string]func() *jsonschema.Schema{"config": policy.Schema, "keys": keys.Schema}
+	schemas := map[string]func() *jsonschema.Schema{"config": config.Schema, "keys": keys.Schema}
 	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(schemas[c.File]())

@@ -4,32 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/extauthz"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/server"
+	"github.com/cupo-ratelimit/cupo/cmd/cupo/gc"
+	"github.com/cupo-ratelimit/cupo/extauthz/flags"
+	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver"
+	"github.com/cupo-ratelimit/cupo/extauthz/replica"
 	"github.com/cupo-ratelimit/cupo/extauthz/tracing"
 )
 
 type serveCmd struct {
-	Config         string        `placeholder:"FILE" single:"put all the policies in one file" help:"The policies. Without it: tiered, sliding and calendar, as shipped."`
-	Keys           string        `placeholder:"FILE_OR_DIR" single:"put the files in one directory, and name that" help:"The API keys."`
-	Listen         string        `default:"127.0.0.1:9191" single:"give one address, such as :9191 for every interface" help:"Where Envoy calls: HOST:PORT or unix:PATH."`
-	Admin          string        `default:"127.0.0.1:9192" single:"give one address, such as :9192 for every interface" help:"Where metrics, health, the status page and the admin API are served."`
-	AdminTokenFile string        `placeholder:"FILE" single:"there is one token" help:"A file holding the admin token. Without one, reset and block are off."`
-	Drain          time.Duration `default:"2s" help:"How long to go on serving after SIGTERM while health checks fail. Make it longer than Envoy's probe interval."`
-	LogFormat      string        `default:"text" enum:"text,json" help:"text or json."`
-	LogLevel       string        `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
-	Pprof          bool          `help:"Serve Go's profiles on the admin port, at /debug/pprof/."`
+	Listen grpcserver.Address `default:"127.0.0.1:9191" single:"give one address, such as :9191 for every interface" help:"Where Envoy calls: HOST:PORT or unix:PATH."`
+	Drain  time.Duration      `default:"2s" help:"How long to go on serving after SIGTERM while health checks fail. Make it longer than Envoy's probe interval."`
 
-	Store storeFlags `embed:"" group:"Counters:"`
-	TLS   tlsFlags   `embed:"" group:"TLS on the gRPC port:"`
+	Replica replica.Flags    `embed:""`
+	TLS     replica.TLSFlags `embed:"" group:"TLS on the gRPC port:"`
 }
 
 func (*serveCmd) Help() string {
@@ -41,114 +33,73 @@ Examples:
     cupo serve --memcached cache-0:11211,cache-1:11211 --config cupo.yaml --keys keys/`
 }
 
-// checkFlags refuses what it can before anything is opened or dialled.
-func (c *serveCmd) checkFlags() error {
-	if _, err := checkAddress(c.Listen); err != nil {
+func (c *serveCmd) Run(given *flags.Sources) error {
+	if err := c.Listen.Check(); err != nil {
 		return fmt.Errorf("--listen %s: %w", c.Listen, err)
-	}
-	if _, err := checkAddress(c.Admin); err != nil {
-		return fmt.Errorf("--admin %s: %w", c.Admin, err)
 	}
 	if c.Drain < 0 {
 		return errors.New("--drain is negative; give a span such as 2s, or 0s to stop at once")
 	}
-	return nil
-}
+	gc.Tune()
+	// By default, a reload while starting or a lost log reader would be fatal.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
 
-func (c *serveCmd) Run(given *settings) error {
-	if err := c.checkFlags(); err != nil {
-		return err
-	}
-	server.TuneCollector()
-	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) // by default, a reload while starting or a lost log reader would be fatal
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	log, observer := c.logger(), observe.New()
-
-	if ignored := given.ignoredVariables(); len(ignored) > 0 {
-		log.Warn("these variables have no effect", "variables", strings.Join(ignored, ", "))
-	}
-
-	limiter, pool, err := c.Store.open(given, log)
+	r, err := replica.New(replica.Config{Flags: c.Replica, Given: *given, Version: currentVersion(), LoadingKeys: gc.CollectOften})
 	if err != nil {
 		return err
 	}
-	if pool != nil {
-		defer pool.Close()
-	}
-	defer limiter.Close()
-
-	service := extauthz.New(limiter, log)
-	defer service.Close()
-	files := follower{ctx: ctx, observer: observer, log: log}
-	if err := files.policies(service, c.Config, c.Keys != ""); err != nil {
-		return err
-	}
-	if err := files.keys(service, c.Keys); err != nil {
-		return err
-	}
-	certificates, err := files.certificates(c.TLS)
+	defer r.Close()
+	certificates, err := r.WatchCertificates(c.TLS)
 	if err != nil {
 		return err
 	}
-
-	tracer, err := tracing.FromEnvironment(ctx, currentVersion(), log)
+	tracer, err := tracing.FromEnvironment(context.Background(), currentVersion(), r.Log)
 	if err != nil {
 		return err
 	}
 	defer tracer.Close()
+	server := grpcserver.New(r, grpcserver.Options{TLS: certificates, Tracer: tracer, Log: r.Log})
 
-	grpc := server.New(service.Decide, server.Options{TLS: certificates, Observer: observer, Tracer: tracer, Log: log})
-	admin, err := c.adminServer(replica{service, limiter, pool, observer, grpc, log})
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-
-	grpcListener, err := listen(c.Listen)
+	stops, failed := make(chan os.Signal, 1), make(chan error, 2)
+	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
+	listener, err := c.Listen.Listen()
 	if err != nil {
 		return fmt.Errorf("--listen %s: %w", c.Listen, err)
 	}
-	defer grpcListener.Close()
-	adminListener, err := listen(c.Admin)
+	defer listener.Close()
+	admin, err := r.ServeAdmin(failed)
 	if err != nil {
-		return fmt.Errorf("--admin %s: %w", c.Admin, err)
+		return err
 	}
+	go func() { failed <- server.Serve(listener) }()
+	r.Log.Info("serving", "listen", listener.Addr().String(), "admin", admin.String(), "version", currentVersion())
 
-	signals, failed := make(chan os.Signal, 1), make(chan error, 2)
-	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
-	go func() { failed <- grpc.Serve(grpcListener) }()
-	go func() { failed <- admin.Serve(adminListener) }()
-	log.Info("serving", "listen", grpcListener.Addr().String(), "admin", adminListener.Addr().String(), "version", currentVersion())
-
+	go func() {
+		for range hangups {
+			r.Reload()
+		}
+	}()
 	select {
 	case err := <-failed:
 		return err
-	case received := <-signals:
-		c.drain(grpc, received, log)
+	case received := <-stops:
+		c.drain(r, server, received)
 		return nil
 	}
 }
 
 // drain gives Envoy time to notice, except after Ctrl-C or a second signal.
-func (c *serveCmd) drain(grpc *server.Server, received os.Signal, log *slog.Logger) {
+func (c *serveCmd) drain(r *replica.Replica, server *grpcserver.Server, received os.Signal) {
 	impatient, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	notice := c.Drain
 	if received == os.Interrupt {
 		notice = 0
 	}
-	log.Info("draining", "for", notice.String())
-	grpc.Drain(impatient, notice)
-	log.Info("stopped")
-}
-
-func (c *serveCmd) logger() *slog.Logger {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(c.LogLevel)) // kong has checked it
-	options := &slog.HandlerOptions{Level: level}
-	if c.LogFormat == "json" {
-		return slog.New(observe.Quiet(slog.NewJSONHandler(os.Stderr, options)))
-	}
-	return slog.New(observe.Quiet(slog.NewTextHandler(os.Stderr, options)))
+	r.Log.Info("draining", "for", notice.String())
+	r.Drain()
+	server.Drain(impatient, notice)
+	r.Log.Info("stopped")
 }

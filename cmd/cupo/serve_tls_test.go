@@ -41,8 +41,8 @@ func (s *served) certify(name string) {
 
 // client trusts server.crt as it is now, and shows the certificates named.
 func (s *served) client(names ...string) credentials.TransportCredentials {
-	roots, err := readAuthorities(s.path("server.crt"))
-	testkit.Must(s.t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(testkit.ReadFile(s.t, s.path("server.crt"))))
 	config := &tls.Config{RootCAs: roots}
 	for _, name := range names {
 		certificate, err := tls.LoadX509KeyPair(s.path(name+".crt"), s.path(name+".key"))

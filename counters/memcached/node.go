@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,25 +30,16 @@ type NodeState struct {
 }
 
 type node struct {
-	pool                   *Pool
-	name, network, address string
-	hash                   uint64
+	pool *Pool
+	name string
+	hash uint64
 
 	pipeline atomic.Pointer[pipeline] // nil while the node is down
 	state    atomic.Pointer[NodeState]
 }
 
-func newNode(p *Pool, name string) (*node, error) {
-	n := &node{pool: p, name: name, network: "tcp", address: name, hash: xxhash.Sum64String(name)}
-	if path, ok := strings.CutPrefix(name, "unix:"); ok && path != "" {
-		n.network, n.address = "unix", path
-		return n, nil
-	}
-	host, port, err := net.SplitHostPort(name)
-	if number, _ := strconv.ParseUint(port, 10, 32); err != nil || host == "" || number < 1 || number > 65535 {
-		return nil, fmt.Errorf("memcached node %q is not HOST:PORT, [IPV6]:PORT or unix:PATH; memcached's usual port is 11211", name)
-	}
-	return n, nil
+func newNode(p *Pool, name string) *node {
+	return &node{pool: p, name: name, hash: xxhash.Sum64String(name)}
 }
 
 // keepConnected holds the node's connection until ctx ends. A connection that
@@ -108,7 +97,7 @@ func (n *node) connect(ctx context.Context) (*pipeline, error) {
 	o := &n.pool.options
 	dialing, cancel := context.WithTimeout(ctx, max(dialTimeout, o.Timeout))
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(dialing, n.network, n.address)
+	raw, err := o.Dial(dialing, n.name)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +105,7 @@ func (n *node) connect(ctx context.Context) (*pipeline, error) {
 	if o.TLS != nil {
 		config := o.TLS.Clone()
 		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(n.address)
+			config.ServerName, _, _ = net.SplitHostPort(n.name)
 		}
 		secure := tls.Client(p.conn, config)
 		if err := secure.HandshakeContext(dialing); err != nil {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,9 +31,11 @@ const (
 
 // Options say where the nodes are, and how to talk to them.
 type Options struct {
-	// Nodes are HOST:PORT or unix:PATH. Items are placed by these names, so every
+	// Nodes are the nodes' addresses. Items are placed by these names, so every
 	// replica must spell them alike, in any order.
 	Nodes []string
+	// Dial connects to a node. By default its address is a TCP HOST:PORT.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Prefix starts each item's name. Deployments with different ones share nothing.
 	Prefix         string
 	TLS            *tls.Config
@@ -69,12 +72,14 @@ func Open(o Options) (*Pool, error) {
 	case o.Timeout < time.Millisecond:
 		return nil, fmt.Errorf("memcached timeout %s is under 1ms", o.Timeout)
 	}
+	if o.Dial == nil {
+		o.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
 	p := &Pool{options: o, reconnected: make(chan struct{}, 1)}
 	for _, name := range o.Nodes {
-		n, err := newNode(p, strings.TrimSpace(name))
-		if err != nil {
-			return nil, err
-		}
+		n := newNode(p, strings.TrimSpace(name))
 		if slices.ContainsFunc(p.nodes, func(other *node) bool { return other.name == n.name }) {
 			return nil, fmt.Errorf("memcached node %q is named twice", name)
 		}

@@ -133,12 +133,9 @@ func TestRealNode_PrefixesShareNothing(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for want, o := range map[string]Options{
-		"no memcached node":  {},
-		`"localhost" is not`: {Nodes: []string{"localhost"}},
-		`"::1:11211" is not`: {Nodes: []string{"::1:11211"}},
-		`"" is not`:          {Nodes: []string{""}},
-		"named twice":        {Nodes: []string{"localhost:1", " localhost:1"}},
-		`prefix "a b"`:       {Nodes: []string{"localhost:1"}, Prefix: "a b"},
+		"no memcached node": {},
+		"named twice":       {Nodes: []string{"localhost:1", " localhost:1"}},
+		`prefix "a b"`:      {Nodes: []string{"localhost:1"}, Prefix: "a b"},
 	} {
 		if _, err := Open(o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -151,11 +148,7 @@ func placing(t *testing.T, names ...string) *Pool {
 	t.Helper()
 	p := new(Pool)
 	for _, name := range names {
-		n, err := newNode(p, name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		p.nodes = append(p.nodes, n)
+		p.nodes = append(p.nodes, newNode(p, name))
 	}
 	return p
 }

@@ -1,6 +1,7 @@
 package memcached
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -77,7 +78,7 @@ func TestRealNode_UnixSockets(t *testing.T) {
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
-	p := open(t, Options{Nodes: []string{"unix:" + socket}})
+	p := open(t, Options{Nodes: []string{socket}, Dial: func(_ context.Context, path string) (net.Conn, error) { return net.Dial("unix", path) }})
 	waitFor(t, p, true)
 	wantSwap(t, p, true, "one", counters.Version{})
 }

@@ -106,7 +106,7 @@ func TestABrowserIsAskedForThePasswordOnlyToRead(t *testing.T) {
 func TestATokenFileIsReadAsPeopleSaveIt(t *testing.T) {
 	for text, want := range map[string]string{
 		"abc": "abc", "abc\n": "abc", "\ufeff abc \r\n": "abc", "two words\n": "two words",
-		"": "", "\n": "", "abc\ndef\n": "", "\xff\xfea\x00": "", strings.Repeat("a", maxTokenBytes+1): "",
+		"": "", "\n": "", "abc\ndef\n": "", "\xff\xfea\x00": "", strings.Repeat("a", 8<<10+1): "",
 	} {
 		path := filepath.Join(t.TempDir(), "admin.token")
 		must(t, os.WriteFile(path, []byte(text), 0o600))

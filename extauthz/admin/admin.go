@@ -16,11 +16,11 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
-// Options describe the replica. All are required but Token, Pprof and Nodes.
+// Options describe the replica. All are required but Token and Pprof.
 type Options struct {
 	// Addr is where the handler listens. On loopback, reading needs no token.
 	Addr net.Addr
@@ -30,11 +30,11 @@ type Options struct {
 	Pprof bool
 
 	Replica, Version string
-	Observer         *observe.Observer
+	Metrics          *metrics.Recorder
 	Limiter          *counters.Limiter
 	// Current returns the policies and keys in force.
 	Current func() (*policy.Set, keys.Directory)
-	// Nodes is nil for a replica that counts alone.
+	// Nodes lists none for a replica that counts alone.
 	Nodes func() []Node
 	// Ready reports whether the replica should be sent requests.
 	Ready func() bool
@@ -49,16 +49,16 @@ var embedded embed.FS
 
 type server struct{ Options }
 
-// New returns the handler, and adds the replica's own figures to the Observer's metrics.
+// New returns the handler, and adds the replica's own figures to the Recorder's metrics.
 func New(o Options) http.Handler {
 	s := &server{o}
-	o.Observer.Registry().MustRegister(collector{s})
+	o.Metrics.Registry().MustRegister(collector{s})
 
 	mux, g := http.NewServeMux(), guard{token: o.Token, local: isLocal(o.Addr)}
 	route := func(pattern string, a action, handler http.HandlerFunc) { mux.Handle(pattern, g.protect(a, handler)) }
 	page, _ := fs.Sub(embedded, "page") // fails only on a malformed name
 
-	route("GET /metrics", probe, promhttp.HandlerFor(o.Observer.Registry(), promhttp.HandlerOpts{MaxRequestsInFlight: 16}).ServeHTTP)
+	route("GET /metrics", probe, promhttp.HandlerFor(o.Metrics.Registry(), promhttp.HandlerOpts{MaxRequestsInFlight: 16}).ServeHTTP)
 	route("GET /healthz", probe, health(func() bool { return true }))
 	route("GET /readyz", probe, health(o.Ready))
 	route("GET /{$}", read, http.FileServerFS(page).ServeHTTP)

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 const (
@@ -49,8 +51,7 @@ type replica struct {
 
 func newReplica(t *testing.T, lookup keys.Backend) *replica {
 	t.Helper()
-	policies, err := policy.Parse("cupo.yaml", []byte(config))
-	must(t, err)
+	policies := &configtest.Parse(t, config).Set
 	hash := func(id string) string { return keys.DigestOf("s-" + id).String() }
 	set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(`
 keys:
@@ -67,9 +68,10 @@ accounts:
 	r := &replica{t: t, directory: keys.Directory{Set: set, Lookup: lookup}}
 	now := time.Now()
 	r.Options = Options{
-		Token: token, Replica: "one", Version: "v1", Observer: observe.New(),
+		Token: token, Replica: "one", Version: "v1", Metrics: metrics.New(),
 		Limiter: counters.New(counters.Options{Now: func() time.Time { return now }}),
 		Current: func() (*policy.Set, keys.Directory) { return policies, r.directory },
+		Nodes:   func() []Node { return []Node{} },
 		Ready:   func() bool { return true },
 		Log:     slog.New(slog.NewTextHandler(&r.logged, nil)),
 	}
@@ -96,18 +98,18 @@ func (r *replica) spend(id string, times int) {
 	policies, directory := r.Current()
 	key, err := directory.Identify(r.t.Context(), "s-"+id, time.Now())
 	must(r.t, err)
-	request := &wire.Request{Method: http.MethodGet, Path: "/", Source: "127.0.0.1"}
+	request := &check.Request{Method: http.MethodGet, Path: "/", Source: "127.0.0.1"}
 	route := policies.Route(request)
 	for range times {
-		var bill policy.Bill
-		route.Bill(&bill, request, key, r.Limiter.Marks())
-		admitted, err := r.Limiter.Take(r.t.Context(), bill.Charges, counters.CountLocally)
+		var bill policy.Charges
+		route.Charge(&bill, request, key, r.Limiter.Controls())
+		reservation, err := r.Limiter.Take(r.t.Context(), bill.List, counters.CountLocally)
 		must(r.t, err)
-		decision := observe.Decision{Key: key.ID, Account: key.Account}
-		if !admitted {
-			decision.Outcome = observe.Limited
+		decision := extauthz.Summary{Outcome: extauthz.Allowed, Key: key.ID, Account: key.Account}
+		if !reservation.Admitted {
+			decision.Outcome = extauthz.Limited
 		}
-		r.Observer.Decided(decision)
+		r.Metrics.Record(decision, 0)
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
 )
 
 func (r *replica) wantUsage(target Target, want Usage) {
@@ -70,7 +71,7 @@ func TestAMistypedIDIsRefusedAndChangesNothing(t *testing.T) {
 	wantRefusal(t, refusal(r.Usage(ctx, Target{Key: "cron", Account: "other"})), http.StatusBadRequest, "not of the account")
 	wantRefusal(t, refusal(r.Reset(ctx, Target{Key: "cron", Account: "acme"})), http.StatusBadRequest, "not both")
 	wantRefusal(t, refusal(r.Reset(ctx, Target{})), http.StatusBadRequest, "name a target")
-	if marks := r.Limiter.Marks(); marks.Blocked(keys.Subject("crom"), time.Now()) || marks.LastReset(keys.Subject("crom")) != 0 || r.logged.Len() > 0 {
+	if controls := r.Limiter.Controls(); controls.Blocked(keys.Subject("crom"), time.Now()) || controls.LastReset(keys.Subject("crom")) != 0 || r.logged.Len() > 0 {
 		t.Errorf("something changed; the log says %q", r.logged.String())
 	}
 }
@@ -89,10 +90,9 @@ func TestASecretGivenForAnIDIsNeitherRepeatedNorLogged(t *testing.T) {
 func TestABlockLastsAsLongAsAsked(t *testing.T) {
 	r := newReplica(t, nil).serve()
 	for text, span := range map[string]time.Duration{"24h": 24 * time.Hour, "7d": 7 * 24 * time.Hour, "1h30m": 90 * time.Minute} {
-		before := time.Now().Truncate(time.Millisecond)
 		change, err := r.Block(t.Context(), "cron", text)
 		must(t, err)
-		if began := change.BlockedUntil.Add(-span); began.Before(before) || began.After(time.Now()) {
+		if !change.BlockedUntil.Equal(r.Limiter.Now().Add(span).Truncate(time.Millisecond)) {
 			t.Errorf("a block for %s ends at %v", text, change.BlockedUntil)
 		}
 	}
@@ -106,7 +106,7 @@ func TestABlockLastsAsLongAsAsked(t *testing.T) {
 
 	_, err := r.Block(t.Context(), "cron", "")
 	must(t, err)
-	if !r.Limiter.Marks().Blocked(keys.Subject("cron"), time.Now().AddDate(50, 0, 0)) {
+	if !r.Limiter.Controls().Blocked(keys.Subject("cron"), time.Now().AddDate(50, 0, 0)) {
 		t.Error("a block with no span ends")
 	}
 	if got := strings.Count(r.logged.String(), "action=block key=cron"); got != 4 {
@@ -119,7 +119,7 @@ func TestABlockCanBeLiftedAfterItsKeyLeftTheFile(t *testing.T) {
 	_, err := r.Block(t.Context(), "cron", "")
 	must(t, err)
 	r.directory.Set = new(keys.Set)
-	if change, err := r.Unblock(t.Context(), "cron"); err != nil || !change.WasBlocked || r.Limiter.Marks().Blocked(keys.Subject("cron"), time.Now()) {
+	if change, err := r.Unblock(t.Context(), "cron"); err != nil || !change.WasBlocked || r.Limiter.Controls().Blocked(keys.Subject("cron"), time.Now()) {
 		t.Errorf("got %+v, %v", change, err)
 	}
 }
@@ -157,16 +157,16 @@ func TestTopGivesEachKeyItsFullestQuota(t *testing.T) {
 	r := newReplica(t, nil).serve()
 	r.spend("cron", 18)
 	r.spend("web", 1)
-	r.Observer.Decided(observe.Decision{Key: "x-removed-since"})
+	r.Metrics.Record(extauthz.Summary{Outcome: extauthz.Allowed, Key: "x-removed-since"}, 0)
 	_, err := r.Block(t.Context(), "cron", "")
 	must(t, err)
 
 	top, err := r.Top(t.Context(), 5)
 	must(t, err)
 	want := []TopKey{
-		{Caller: observe.Caller{Key: "cron", Account: "acme", Requests: 18, Refused: 3}, Blocked: true, Quota: new(quota("key", 15, 15))},
-		{Caller: observe.Caller{Key: "web", Account: "acme", Requests: 1}, Quota: new(quota("account", 20, 16))},
-		{Caller: observe.Caller{Key: "x-removed-since", Requests: 1}},
+		{Caller: metrics.Caller{Key: "cron", Account: "acme", Requests: 18, Refused: 3}, Blocked: true, Quota: new(quota("key", 15, 15))},
+		{Caller: metrics.Caller{Key: "web", Account: "acme", Requests: 1}, Quota: new(quota("account", 20, 16))},
+		{Caller: metrics.Caller{Key: "x-removed-since", Requests: 1}},
 	}
 	if diff := cmp.Diff(want, top.Keys, cmpopts.IgnoreFields(Quota{}, "Reset")); diff != "" {
 		t.Error(diff)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/logging"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // markDelay is the longest that another replica's block takes to show here.
@@ -36,7 +36,7 @@ func (s *server) block(r *http.Request) (Change, error) {
 		if err != nil || span < time.Second {
 			return Change{}, errorf(http.StatusBadRequest, "%q is not a span of 1s or more, such as 30m, 24h or 7d", text)
 		}
-		until = time.Now().Add(span)
+		until = s.Limiter.Now().Add(span)
 	}
 	return s.apply(r, "block", t, func(ctx context.Context, subject counters.Subject) error {
 		return s.Limiter.Block(ctx, subject, until)
@@ -57,7 +57,9 @@ func (s *server) unblock(r *http.Request) (Change, error) {
 	return s.apply(r, "unblock", t, s.Limiter.Unblock)
 }
 
-func (s *server) blocked(t Target) bool { return s.Limiter.Marks().Blocked(t.subject(), time.Now()) }
+func (s *server) blocked(t Target) bool {
+	return s.Limiter.Controls().Blocked(t.subject(), s.Limiter.Now())
+}
 
 // apply makes a change to a target that exists or may exist, and logs it.
 func (s *server) apply(r *http.Request, action string, t Target, mark func(context.Context, counters.Subject) error) (Change, error) {
@@ -75,8 +77,8 @@ func (s *server) apply(r *http.Request, action string, t Target, mark func(conte
 	if err != nil && !unshared {
 		return c, err
 	}
-	c.BlockedUntil, _ = s.Limiter.Marks().BlockedUntil(t.subject(), time.Now())
-	s.Log.InfoContext(observe.Always(r.Context()), "admin change",
+	c.BlockedUntil, _ = s.Limiter.Controls().BlockedUntil(t.subject(), s.Limiter.Now())
+	s.Log.InfoContext(logging.Always(r.Context()), "admin change",
 		"action", action, "key", t.Key, "account", t.Account, "for", r.URL.Query().Get("for"), "shared", !unshared, "from", r.RemoteAddr)
 	if unshared {
 		return c, errorf(http.StatusServiceUnavailable,

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/address"
 )
 
 // A Client calls the API of one replica.
@@ -23,16 +25,16 @@ type Client struct {
 
 // NewClient takes the replica's HOST:PORT or unix:PATH, or the URL of a proxy
 // in front of it. The token may be empty.
-func NewClient(address, token string) (*Client, error) {
+func NewClient(target, token string) (*Client, error) {
 	// Unlike the default transport, this one does not hand the token to $HTTP_PROXY.
 	transport := new(http.Transport)
 	base := &url.URL{Scheme: "http", Host: "localhost"}
-	if path, ok := strings.CutPrefix(address, "unix:"); ok && path != "" {
+	if path, ok := address.SocketPath(target); ok && path != "" {
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", path)
+			return address.Dial(ctx, target)
 		}
 	} else {
-		if base, ok = parseAddress(address); !ok {
+		if base, ok = parseAddress(target); !ok {
 			// It is not quoted, as it may hold a password.
 			return nil, errors.New("the admin address is not HOST:PORT, unix:PATH, or an http:// or https:// URL with no query; " +
 				"name one replica, such as 127.0.0.1:9192")
@@ -41,10 +43,10 @@ func NewClient(address, token string) (*Client, error) {
 			if token != "" {
 				return nil, errors.New("a login in the admin address and the admin token both need the Authorization header; leave one out")
 			}
-			address = base.Redacted()
+			target = base.Redacted()
 		}
 	}
-	return &Client{address: address, base: base, token: token, http: &http.Client{
+	return &Client{address: target, base: base, token: token, http: &http.Client{
 		Transport:     transport,
 		Timeout:       10 * time.Second,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -53,12 +55,12 @@ func NewClient(address, token string) (*Client, error) {
 
 // parseAddress reads HOST:PORT or a URL. Only a URL may leave its port out, so
 // that the token is never sent to port 80 by mistake.
-func parseAddress(address string) (_ *url.URL, ok bool) {
-	isURL := strings.Contains(address, "://")
+func parseAddress(target string) (_ *url.URL, ok bool) {
+	isURL := strings.Contains(target, "://")
 	if !isURL {
-		address = "http://" + address
+		target = "http://" + target
 	}
-	base, err := url.Parse(address)
+	base, err := url.Parse(target)
 	if err != nil || base.Host == "" || strings.Contains(base.Host, ",") || base.RawQuery != "" {
 		return nil, false
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
 )
 
 // Usage is the reply of /api/usage.
@@ -49,7 +49,7 @@ type Top struct {
 
 // A TopKey is one row of [Top].
 type TopKey struct {
-	observe.Caller
+	metrics.Caller
 	Blocked bool `json:"blocked"`
 	// Quota is the fullest of the key's counters, or nil if none is in use or can be read.
 	Quota *Quota `json:"quota"`

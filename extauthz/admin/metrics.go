@@ -24,7 +24,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	gauge("cupo_build_info", 1, prometheus.Labels{"version": c.Version}, "Always 1.")
-	for _, node := range c.nodes() {
+	for _, node := range c.Nodes() {
 		var up int64
 		if node.Up {
 			up = 1

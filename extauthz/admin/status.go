@@ -4,8 +4,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+	"github.com/cupo-ratelimit/cupo/extauthz/reply"
 )
 
 // Status is the reply of /api/status: all that the page shows but the top keys.
@@ -16,11 +17,11 @@ type Status struct {
 	Started time.Time `json:"started"`
 	Now     time.Time `json:"now"`
 	// Traffic has an entry for each StepSeconds, oldest first.
-	Traffic     []observe.Traffic   `json:"traffic"`
+	Traffic     []metrics.Traffic   `json:"traffic"`
 	StepSeconds int64               `json:"step_seconds"`
 	Policies    []Policy            `json:"policies"`
 	Nodes       []Node              `json:"nodes"`
-	Files       []observe.FileState `json:"files"`
+	Files       []metrics.FileState `json:"files"`
 }
 
 // A Policy is a summary of one that is in force.
@@ -54,29 +55,22 @@ type Node struct {
 func (s *server) status(*http.Request) (Status, error) {
 	status := Status{
 		Replica: s.Replica, Version: s.Version, Ready: s.Ready(),
-		Started: s.Observer.Started(), Now: time.Now(),
-		Traffic: s.Observer.History(), StepSeconds: wholeSeconds(observe.HistoryStep),
-		Nodes: s.nodes(), Files: append([]observe.FileState{}, s.Observer.Files()...),
+		Started: s.Metrics.Started(), Now: s.Limiter.Now(),
+		Traffic: s.Metrics.History(), StepSeconds: reply.WholeSeconds(metrics.HistoryStep),
+		Nodes: s.Nodes(), Files: append([]metrics.FileState{}, s.Metrics.Files()...),
 	}
 	policies, _ := s.Current()
-	for _, p := range policies.Policies() {
+	for _, p := range policies.Policies {
 		status.Policies = append(status.Policies, summarize(p, p == policies.Default))
 	}
 	return status, nil
-}
-
-func (s *server) nodes() []Node {
-	if s.Nodes == nil {
-		return []Node{}
-	}
-	return s.Nodes()
 }
 
 func summarize(p *policy.Policy, isDefault bool) Policy {
 	summary := Policy{Name: p.Name, Default: isDefault, NeedsKey: p.NeedsKey, Shadow: p.Shadow, Limits: []Limit{}}
 	for _, l := range p.Limits {
 		limit := Limit{
-			Name: l.Name, Per: l.Per(), Burst: l.Quota.Burst,
+			Name: l.Name, Per: l.PerNames(), Burst: l.Quota.Burst,
 			Window: l.Window, Algorithm: l.Meter.Algorithm().String(), Shadow: l.Shadow,
 		}
 		if !l.Quota.Unlimited {

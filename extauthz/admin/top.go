@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/reply"
 )
 
 // maxTop bounds the reads of memcached that one call makes.
@@ -18,8 +19,8 @@ func (s *server) top(r *http.Request) (Top, error) {
 	if err != nil || n < 1 || n > maxTop {
 		return Top{}, errorf(http.StatusBadRequest, "the number of keys must be from 1 to %d", maxTop)
 	}
-	callers, span := s.Observer.Top(n)
-	top := Top{Replica: s.Replica, Seconds: wholeSeconds(span), Keys: make([]TopKey, len(callers))}
+	callers, span := s.Metrics.Top(n)
+	top := Top{Replica: s.Replica, Seconds: reply.WholeSeconds(span), Keys: make([]TopKey, len(callers))}
 	ids := make([]string, len(callers))
 	for i, caller := range callers {
 		ids[i] = caller.Key
@@ -34,7 +35,7 @@ func (s *server) top(r *http.Request) (Top, error) {
 		if key := known[id]; key != nil {
 			reads.Go(func() error {
 				// A counter that can't be read must not hide the list, which is wanted most in trouble.
-				quotas, _ := s.read(r.Context(), policies.Usage(key, s.Limiter.Marks()), counters.CountLocally)
+				quotas, _ := s.read(r.Context(), policies.Usage(key, s.Limiter.Controls()), counters.CountLocally)
 				top.Keys[i].Quota = fullest(quotas)
 				return r.Context().Err()
 			})

@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
+	"github.com/cupo-ratelimit/cupo/extauthz/reply"
 )
 
 const (
@@ -39,13 +39,13 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 		return Usage{}, errorf(http.StatusBadRequest, "key %q is not of the account %q; leave out the account", t.Key, t.Account)
 	}
 
-	marks := s.Limiter.Marks()
-	bill := policies.Usage(key, marks)
+	controls := s.Limiter.Controls()
+	bill := policies.Usage(key, controls)
 	if t.Key == "" {
-		bill = policies.AccountUsage(key, marks)
+		bill = policies.AccountUsage(key, controls)
 	}
 	usage := Usage{Key: t.Key, Account: key.Account}
-	usage.BlockedUntil, usage.Blocked = marks.BlockedUntil(t.subject(), time.Now())
+	usage.BlockedUntil, usage.Blocked = controls.BlockedUntil(t.subject(), s.Limiter.Now())
 	var warnings []string
 	usage.Limits, err = s.read(r.Context(), bill, counters.Fail)
 	if errors.Is(err, counters.ErrUnavailable) {
@@ -75,9 +75,9 @@ func isBareOverride(key *keys.Key, directory keys.Directory) bool {
 }
 
 // hasOwnCount reports whether a bill that has been read shows that t exists.
-func hasOwnCount(t Target, bill *policy.Bill) bool {
-	for i, charge := range bill.Charges {
-		if charge.Result.Used > 0 && (t.Key == "" || t.Account == "" || slices.Contains(bill.Limits[i].Per(), "key")) {
+func hasOwnCount(t Target, bill *policy.Charges) bool {
+	for i, charge := range bill.List {
+		if charge.Result.Used > 0 && (t.Key == "" || t.Account == "" || slices.Contains(bill.Limits[i].PerNames(), "key")) {
 			return true
 		}
 	}
@@ -85,24 +85,21 @@ func hasOwnCount(t Target, bill *policy.Bill) bool {
 }
 
 // read gives the state of each counter of a bill that costs nothing.
-func (s *server) read(ctx context.Context, bill *policy.Bill, fallback counters.Fallback) ([]Quota, error) {
-	if _, err := s.Limiter.Take(ctx, bill.Charges, fallback); err != nil {
+func (s *server) read(ctx context.Context, bill *policy.Charges, fallback counters.Fallback) ([]Quota, error) {
+	if _, err := s.Limiter.Take(ctx, bill.List, fallback); err != nil {
 		return nil, err
 	}
 	quotas := []Quota{}
-	for i, charge := range bill.Charges {
+	for i, charge := range bill.List {
 		limit, result := bill.Limits[i], charge.Result
 		quotas = append(quotas, Quota{
 			Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow,
 			Limit: cmp.Or(charge.Burst, charge.Limit), Used: result.Used, Remaining: result.Remaining,
-			Reset: wholeSeconds(result.Wait),
+			Reset: reply.WholeSeconds(result.Wait),
 		})
 	}
-	for _, limit := range bill.Barred {
+	for _, limit := range bill.Forbidden {
 		quotas = append(quotas, Quota{Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow})
 	}
 	return quotas, nil
 }
-
-// wholeSeconds rounds up.
-func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -9,14 +9,14 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // A doubt is something in a valid keys file that may not do what it seems to.
 // How much it matters depends on whether there is a lookup backend, whose keys
 // the file may also speak of.
 type doubt struct {
-	yamlfile.Fault
+	yamlfile.Error
 	alone, withLookup level
 }
 
@@ -34,7 +34,7 @@ const maxDoubts = 200
 
 // Doubts are the settings that do nothing or not what they seem to, and notes on
 // those that may be meant. hasLookup says whether there is a lookup backend.
-func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Faults) {
+func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Errors) {
 	for _, d := range s.doubts {
 		level := d.alone
 		if hasLookup {
@@ -42,9 +42,9 @@ func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Faults) {
 		}
 		switch level {
 		case warning:
-			warnings = append(warnings, d.Fault)
+			warnings = append(warnings, d.Error)
 		case note:
-			notes = append(notes, d.Fault)
+			notes = append(notes, d.Error)
 		}
 	}
 	return warnings, notes
@@ -52,7 +52,7 @@ func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Faults) {
 
 func (b *builder) doubt(alone, withLookup level, at yamlfile.Position, problem, fix string) {
 	if b.doubted[alone][withLookup]++; b.doubted[alone][withLookup] <= maxDoubts {
-		b.set.doubts = append(b.set.doubts, doubt{at.Fault(problem, fix), alone, withLookup})
+		b.set.doubts = append(b.set.doubts, doubt{at.NewError(problem, fix), alone, withLookup})
 	}
 }
 

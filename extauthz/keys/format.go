@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // Schema is the JSON Schema of keys.yaml.
@@ -30,13 +30,13 @@ type keyEntry struct {
 	Previous []previousEntry       `yaml:"previous" doc:"Secrets that were rotated out, and still work for a while."`
 	Limits   limitsEntry           `yaml:"limits" doc:"This key's own numbers, by POLICY.LIMIT."`
 	Policies []yamlfile.At[string] `yaml:"policies" doc:"The only policies that the key may use; others give 403."`
-	Expires  Moment                `yaml:"expires" doc:"When the key stops working: a date (its 00:00 UTC) or an RFC 3339 time."`
+	Expires  Timestamp             `yaml:"expires" doc:"When the key stops working: a date (its 00:00 UTC) or an RFC 3339 time."`
 	Revoked  bool                  `yaml:"revoked" doc:"Refuses this id, even if the lookup backend still knows it."`
 }
 
 type previousEntry struct {
-	SHA256 Digest `yaml:"sha256,required" doc:"The SHA-256 of the old secret, in hex."`
-	Until  Moment `yaml:"until,required" doc:"When the old secret stops working."`
+	SHA256 Digest    `yaml:"sha256,required" doc:"The SHA-256 of the old secret, in hex."`
+	Until  Timestamp `yaml:"until,required" doc:"When the old secret stops working."`
 }
 
 type accountEntry struct {
@@ -99,15 +99,15 @@ func (n *Name) UnmarshalText(text []byte) error {
 // JSONSchema allows a number, as an id may be all digits.
 func (Name) JSONSchema() *jsonschema.Schema { return yamlfile.SchemaOf[string]() }
 
-// A Moment is a date or a time, in UTC unless it names a zone. Empty text is
+// A Timestamp is a date or a time, in UTC unless it names a zone. Empty text is
 // the zero Moment.
-type Moment struct{ Time time.Time }
+type Timestamp struct{ Time time.Time }
 
 // UnmarshalText reads YAML's timestamps, and those that SQL databases print.
-func (m *Moment) UnmarshalText(text []byte) error {
+func (m *Timestamp) UnmarshalText(text []byte) error {
 	written := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
 	if written = strings.ReplaceAll(written, "/", "-"); written == "" {
-		*m = Moment{}
+		*m = Timestamp{}
 		return nil
 	}
 	for _, clock := range []string{"", "T15:04:05", "T15:04"} {
@@ -122,6 +122,6 @@ func (m *Moment) UnmarshalText(text []byte) error {
 }
 
 // String is the date alone at midnight, and else RFC 3339.
-func (m Moment) String() string {
+func (m Timestamp) String() string {
 	return strings.TrimSuffix(m.Time.UTC().Format(time.RFC3339), "T00:00:00Z")
 }

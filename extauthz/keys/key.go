@@ -32,10 +32,10 @@ func (k *Key) Active(now time.Time) bool {
 }
 
 // Subject is the KeySubject of the key with this id.
-func Subject(id string) counters.Subject { return counters.Known("key", id) }
+func Subject(id string) counters.Subject { return counters.Bounded("key", id) }
 
 // AccountSubject is the AccountSubject of every key of this account.
-func AccountSubject(account string) counters.Subject { return counters.Known("account", account) }
+func AccountSubject(account string) counters.Subject { return counters.Bounded("account", account) }
 
 // An account is the settings that its keys share.
 type account struct {
@@ -48,7 +48,7 @@ func (k *Key) join(a account) {
 	k.Plan, k.AccountLimits = a.plan, a.limits
 	k.KeySubject = Subject(k.ID)
 	if k.Account == "" {
-		k.AccountSubject = counters.Known("key-account", k.ID)
+		k.AccountSubject = counters.Bounded("key-account", k.ID)
 	} else {
 		k.AccountSubject = AccountSubject(k.Account)
 	}

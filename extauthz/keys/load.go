@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // MaxSize is the most bytes of keys files in all, or about two million keys.
 const MaxSize = 256 << 20
 
 // Load reads a keys file, or a directory of them. Its error is always
-// [yamlfile.Faults].
+// [yamlfile.Errors].
 func Load(path string) (*Set, error) {
 	files, err := Read(path)
 	if err != nil {
@@ -60,7 +60,7 @@ func Files(path string) ([]string, error) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, yamlfile.Faults{{File: path, Problem: err.Error(), Fix: "check the directory's permissions"}}
+		return nil, yamlfile.Errors{{File: path, Problem: err.Error(), Fix: "check the directory's permissions"}}
 	}
 	var paths []string
 	for _, entry := range entries {
@@ -70,7 +70,7 @@ func Files(path string) ([]string, error) {
 		}
 	}
 	if paths == nil {
-		return nil, yamlfile.Faults{{File: path, Problem: NoFiles, Fix: "end each file's name in .yaml, .yml or .json"}}
+		return nil, yamlfile.Errors{{File: path, Problem: NoFiles, Fix: "end each file's name in .yaml, .yml or .json"}}
 	}
 	return paths, nil
 }

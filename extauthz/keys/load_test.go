@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 var today = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -52,7 +52,7 @@ func TestAKeyCarriesItsAccountsSettings(t *testing.T) {
 		ID: "007", Account: "acme", Plan: "pro", Expires: time.Date(2027, 6, 1, 0, 0, 0, 0, time.UTC), HasSecret: true,
 		Limits:        Limits{"api.key": {Limit: 120}},
 		AccountLimits: Limits{"api.account": {Unlimited: true}, "api.search": {Limit: 5, Burst: 9}},
-		KeySubject:    counters.Known("key", "007"), AccountSubject: counters.Known("account", "acme"),
+		KeySubject:    counters.Bounded("key", "007"), AccountSubject: counters.Bounded("account", "acme"),
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, %v", got, err)
@@ -206,7 +206,7 @@ func TestFilesPastTheLimitAreRefusedUnread(t *testing.T) {
 
 func TestAFileOfNothingButFaultsIsGivenUpOn(t *testing.T) {
 	_, err := parse("keys:\n" + strings.Repeat("- x\n", 1_000_000))
-	if faults, _ := errors.AsType[yamlfile.Faults](err); len(faults) == 0 || len(faults) > 50_000 || strings.Count(err.Error(), "\n") > 100 {
+	if faults, _ := errors.AsType[yamlfile.Errors](err); len(faults) == 0 || len(faults) > 50_000 || strings.Count(err.Error(), "\n") > 100 {
 		t.Fatal(len(faults), "faults")
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // maxAlike bounds the References kept of one name, so that an override on each
@@ -25,7 +25,7 @@ const fixEmpty = `restore it, or write "keys: []" to have no keys`
 
 var generations atomic.Uint64
 
-// Parse makes one Set of the files. Its error is always [yamlfile.Faults].
+// Parse makes one Set of the files. Its error is always [yamlfile.Errors].
 func Parse(files ...*yamlfile.File) (*Set, error) { return Scan(files, func(yamlfile.Node) {}) }
 
 // Scan is Parse, showing visit each part of the files as it goes by.
@@ -39,7 +39,7 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 	}
 	for _, file := range files {
 		for part, err := range file.Parts() {
-			if faults, ok := errors.AsType[yamlfile.Faults](err); ok {
+			if faults, ok := errors.AsType[yamlfile.Errors](err); ok {
 				if faults[0].Problem == yamlfile.Empty {
 					faults[0].Fix = fixEmpty
 				}
@@ -49,10 +49,10 @@ func Scan(files []*yamlfile.File, visit func(part yamlfile.Node)) (*Set, error) 
 			b.addPart(part)
 			visit(part)
 			if b.set.Len()+len(b.set.accounts) > maxEntries {
-				return nil, yamlfile.Faults{{File: file.Name(), Problem: fmt.Sprintf("more than %d keys and accounts", maxEntries), Fix: "keep them in a database, and use lookup"}}
+				return nil, yamlfile.Errors{{File: file.Name(), Problem: fmt.Sprintf("more than %d keys and accounts", maxEntries), Fix: "keep them in a database, and use lookup"}}
 			}
 			if b.settings > maxSettings {
-				return nil, yamlfile.Faults{{File: file.Name(), Problem: fmt.Sprintf("more than %d limits and policies in keys that differ", maxSettings), Fix: "put what keys have in common in a plan"}}
+				return nil, yamlfile.Errors{{File: file.Name(), Problem: fmt.Sprintf("more than %d limits and policies in keys that differ", maxSettings), Fix: "put what keys have in common in a plan"}}
 			}
 			if len(b.faults) > maxFaults {
 				return nil, b.faults.Err()
@@ -71,7 +71,7 @@ type builder struct {
 	policies  map[Digest][]string
 	settings  int                 // the items in limits and policies
 	doubted   [levels][levels]int // how many doubts there are of each kind
-	faults    yamlfile.Faults
+	faults    yamlfile.Errors
 }
 
 // sightings are the References that are alike but for their position.

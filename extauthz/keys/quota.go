@@ -8,7 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // A Quota replaces a limit's number. It is written as a number, `unlimited`,
@@ -29,7 +29,7 @@ type quotaWithBurst struct {
 }
 
 // DecodeYAML reads any of the three forms.
-func (q *Quota) DecodeYAML(node yamlfile.Node) (faults yamlfile.Faults) {
+func (q *Quota) DecodeYAML(node yamlfile.Node) (faults yamlfile.Errors) {
 	var form quotaWithBurst
 	switch {
 	case strings.EqualFold(node.Text(), "unlimited"):
@@ -46,11 +46,11 @@ func (q *Quota) DecodeYAML(node yamlfile.Node) (faults yamlfile.Faults) {
 	case faults != nil:
 		return faults
 	case form.Limit < 0 || form.Limit > counters.MaxLimit:
-		return node.Fault(fmt.Sprintf("%d is not between 0 and %d", form.Limit, counters.MaxLimit), "for no limit, write unlimited")
+		return node.NewErrors(fmt.Sprintf("%d is not between 0 and %d", form.Limit, counters.MaxLimit), "for no limit, write unlimited")
 	case form.Burst == nil:
 		*q = Quota{Limit: form.Limit}
 	case *form.Burst < 1 || *form.Burst > counters.MaxLimit:
-		return node.Fault(fmt.Sprintf("burst %d is not between 1 and %d", *form.Burst, counters.MaxLimit), "correct it, or leave it out")
+		return node.NewErrors(fmt.Sprintf("burst %d is not between 1 and %d", *form.Burst, counters.MaxLimit), "correct it, or leave it out")
 	default:
 		*q = Quota{Limit: form.Limit, Burst: *form.Burst}
 	}

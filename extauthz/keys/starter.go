@@ -3,7 +3,7 @@ package keys
 import (
 	"fmt"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // Preamble is the start of a new keys file.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // A Version is a Set, with enough about its files to compare it with the next
@@ -90,7 +90,7 @@ const manyKeys = 20
 // them. With a lookup backend, a key is revived by the loss of its entry too.
 func (v *Version) CutShort(inForce *Version, hasLookup bool, now time.Time) error {
 	var (
-		faults       yamlfile.Faults
+		faults       yamlfile.Errors
 		cut          []string
 		droppedInAll int
 	)
@@ -126,8 +126,8 @@ func (v *Version) CutShort(inForce *Version, hasLookup bool, now time.Time) erro
 
 func isMost(dropped, of int) bool { return dropped >= manyKeys && 2*dropped > of }
 
-func cutShort(at yamlfile.Position, effect string) yamlfile.Fault {
-	return at.Fault("looks cut short: it is only the start of the version in force, and would "+effect, "restore the rest, or send SIGHUP to accept it as it is")
+func cutShort(at yamlfile.Position, effect string) yamlfile.Error {
+	return at.NewError("looks cut short: it is only the start of the version in force, and would "+effect, "restore the rest, or send SIGHUP to accept it as it is")
 }
 
 // Changes count the ids that came and went between two sets.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // versionOf is a directory with these files.

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
 )
 
-// proxies says which of the hops in front of Envoy are the operator's own, and
+// Proxies says which of the hops in front of Envoy are the operator's own, and
 // so are believed about who called them. At most one of the fields is set.
-type proxies struct {
-	hops     int            // trusted_hops
-	networks []netip.Prefix // trusted_proxies
+type Proxies struct {
+	Hops     int            // trusted_hops
+	Networks []netip.Prefix // trusted_proxies
 }
 
 // clientAddress is the zero Addr for a client that has none, as on a unix socket.
@@ -20,18 +20,18 @@ type proxies struct {
 // Each proxy appends its own peer to x-forwarded-for, so the walk goes from
 // Envoy's peer leftwards, for as long as the hops are trusted. Whatever stands
 // further left, the client wrote.
-func (p *proxies) clientAddress(req *wire.Request) netip.Addr {
+func (p *Proxies) clientAddress(req *check.Request) netip.Addr {
 	peer := parseAddress(req.Source)
-	if p.hops == 0 && !p.trusts(peer) {
+	if p.Hops == 0 && !p.trusts(peer) {
 		return peer
 	}
 	entries, _ := req.Header("x-forwarded-for")
 	if rest, last := cutLastEntry(entries); appendedByEnvoy(last, peer) {
 		entries = rest
 	}
-	if p.hops > 0 {
+	if p.Hops > 0 {
 		var client netip.Addr
-		for range p.hops {
+		for range p.Hops {
 			entries, client = cutLastEntry(entries)
 		}
 		if client.IsValid() {
@@ -52,8 +52,8 @@ func (p *proxies) clientAddress(req *wire.Request) netip.Addr {
 
 // trusts takes a peer with no address for a proxy: only a process on Envoy's
 // own host can connect to a unix socket.
-func (p *proxies) trusts(addr netip.Addr) bool {
-	return slices.ContainsFunc(p.networks, func(network netip.Prefix) bool { return !addr.IsValid() || network.Contains(addr) })
+func (p *Proxies) trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(p.Networks, func(network netip.Prefix) bool { return !addr.IsValid() || network.Contains(addr) })
 }
 
 // appendedByEnvoy reports whether the last entry of x-forwarded-for is Envoy's

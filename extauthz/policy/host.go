@@ -6,25 +6,25 @@ import (
 	"strings"
 )
 
-// A host is a name in lower case, without a port or a final dot. In a match it
+// A Host is a name in lower case, without a port or a final dot. In a match it
 // may start with "*.", for every name below the rest.
-type host string
+type Host string
 
-// hostOf reads a Host header or an :authority. Like nginx, it ends a name at
+// ParseHost reads a Host header or an :authority. Like nginx, it ends a name at
 // the first colon. If the rest is not a port, or the name is not a plain one,
 // wellFormed is false: servers then disagree on what it means.
-func hostOf(authority string) (name host, wellFormed bool) {
+func ParseHost(authority string) (name Host, wellFormed bool) {
 	if inside, bracketed := strings.CutPrefix(authority, "["); bracketed {
 		inside, port, closed := strings.Cut(inside, "]")
 		if addr, err := netip.ParseAddr(inside); err == nil {
-			return host("[" + addr.WithZone("").String() + "]"), closed && (port == "" || port[0] == ':' && isPort(port[1:]))
+			return Host("[" + addr.WithZone("").String() + "]"), closed && (port == "" || port[0] == ':' && isPort(port[1:]))
 		}
 	}
 	text, port, _ := strings.Cut(authority, ":")
 	return hostNamed(text), isPort(port) && !strings.ContainsFunc(text, notInHostName)
 }
 
-func hostNamed(text string) host { return host(strings.ToLower(strings.TrimRight(text, "."))) }
+func hostNamed(text string) Host { return Host(strings.ToLower(strings.TrimRight(text, "."))) }
 
 func isPort(text string) bool { return strings.Trim(text, "0123456789") == "" }
 
@@ -35,8 +35,8 @@ func notInHostName(r rune) bool {
 // hostReadings lists what an upstream might make of an authority that is not
 // well formed: a name that it does not know, or any name inside it, as in
 // "user@a.example" or "a.example,b.example".
-func hostReadings(authority string) []host {
-	readings := []host{""}
+func hostReadings(authority string) []Host {
+	readings := []Host{""}
 	if decoded, err := url.PathUnescape(authority); err == nil {
 		authority = decoded
 	}
@@ -46,7 +46,8 @@ func hostReadings(authority string) []host {
 	return readings
 }
 
-func (h host) covers(other host) bool {
+// Covers reports whether h matches other, and every name that other matches.
+func (h Host) Covers(other Host) bool {
 	if domain, wild := strings.CutPrefix(string(h), "*"); wild {
 		return strings.HasSuffix(string(other), domain)
 	}

@@ -3,11 +3,12 @@ package policy
 import (
 	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/template"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
 
 // A Limit is one entry of a policy's limits.
@@ -20,20 +21,22 @@ type Limit struct {
 	Shadow  bool
 	Message template.Text
 
-	id        string // POLICY.LIMIT
-	per       per
-	owner     owner
-	breadth   uint8
-	match     match
-	costs     []*cost
-	plans     map[string]keys.Quota
-	overrides overrides
+	ID        string // POLICY.LIMIT
+	Per       Per
+	Match     Match
+	Costs     []*Cost // those that could apply to it, in the file's order
+	Plans     map[string]keys.Quota
+	Overrides Overrides
+
+	// Set by [AssignOwners].
+	owner   owner
+	breadth uint8
 }
 
-// Per lists the limit's subjects, as cupo.yaml writes them.
-func (l *Limit) Per() []string {
-	names := make([]string, len(l.per))
-	for i, p := range l.per {
+// PerNames lists the limit's subjects, as cupo.yaml writes them.
+func (l *Limit) PerNames() []string {
+	names := make([]string, len(l.Per))
+	for i, p := range l.Per {
 		names[i] = p.String()
 	}
 	return names
@@ -44,47 +47,64 @@ func (l *Limit) Per() []string {
 type owner uint8
 
 const (
-	itself owner = iota
-	theKey
-	theAccount
+	ownedBySubject owner = iota
+	ownedByKey
+	ownedByAccount
 )
 
-type cost struct {
-	match  match
-	amount int64
+// AssignOwners puts the counters that a request touches in one item where it
+// can, so that one atomic step takes from them all.
+func AssignOwners(limits []*Limit) {
+	hasAccountLimit := slices.ContainsFunc(limits, func(l *Limit) bool { return slices.Equal(l.Per, Per{{Kind: ByAccount}}) })
+	for _, l := range limits {
+		switch {
+		case l.SharedByAccount(), l.Per.Has(ByKey) && hasAccountLimit:
+			l.owner, l.breadth = ownedByAccount, breadths[ByAccount]
+		case l.Per.Has(ByKey):
+			l.owner, l.breadth = ownedByKey, breadths[ByKey]
+		default:
+			l.owner, l.breadth = ownedBySubject, l.Per.breadth()
+		}
+	}
+}
+
+// A Cost is one entry of a policy's costs.
+type Cost struct {
+	Match  Match
+	Amount int64
 }
 
 // applies reports whether l counts a request. GET takes in HEAD.
-func (l *Limit) applies(req *wire.Request, t *target) bool {
-	return l.match.fits(req, t) || t.method == http.MethodHead && l.match.fits(req, t.asGET())
+func (l *Limit) applies(req *check.Request, t *target) bool {
+	return l.Match.matches(req, t) || t.method == http.MethodHead && l.Match.matches(req, t.asGET())
 }
 
 // cost is that of the first entry that fits. HEAD costs no less than GET,
 // unless an entry names it.
-func (l *Limit) cost(req *wire.Request, t *target) int64 {
+func (l *Limit) cost(req *check.Request, t *target) int64 {
 	if t.method != http.MethodHead {
-		return l.firstCost(req, t).amount
+		return l.firstCost(req, t).Amount
 	}
 	own := l.firstCost(req, t)
-	if own.match.namesHEAD() {
-		return own.amount
+	if own.Match.NamesHEAD() {
+		return own.Amount
 	}
-	return max(own.amount, l.firstCost(req, t.asGET()).amount)
+	return max(own.Amount, l.firstCost(req, t.asGET()).Amount)
 }
 
-var defaultCost = cost{amount: 1}
+var defaultCost = Cost{Amount: 1}
 
-func (l *Limit) firstCost(req *wire.Request, t *target) *cost {
-	for _, c := range l.costs {
-		if c.match.fits(req, t) {
+func (l *Limit) firstCost(req *check.Request, t *target) *Cost {
+	for _, c := range l.Costs {
+		if c.Match.matches(req, t) {
 			return c
 		}
 	}
 	return &defaultCost
 }
 
-// sameTerms reports whether two routes of one request meet l alike.
-func (l *Limit) sameTerms(req *wire.Request, a, b *Route) bool {
+// chargesAlike reports whether two routes of one request meet l alike.
+func (l *Limit) chargesAlike(req *check.Request, a, b *Route) bool {
 	applies := l.applies(req, &a.target)
 	if applies != l.applies(req, &b.target) {
 		return false
@@ -92,8 +112,8 @@ func (l *Limit) sameTerms(req *wire.Request, a, b *Route) bool {
 	if !applies {
 		return true
 	}
-	for _, p := range l.per {
-		if (p.kind == byParam || p.isHost()) && l.text(p, req, a) != l.text(p, req, b) {
+	for _, p := range l.Per {
+		if (p.Kind == ByParam || p.IsHost()) && l.valueOf(p, req, a) != l.valueOf(p, req, b) {
 			return false
 		}
 	}
@@ -101,16 +121,16 @@ func (l *Limit) sameTerms(req *wire.Request, a, b *Route) bool {
 }
 
 // quota is the number in force for a request.
-func (l *Limit) quota(req *wire.Request, r *Route, key *keys.Key) keys.Quota {
-	quota, o := l.keyQuota(key), &l.overrides
-	if len(o.networks) > 0 {
+func (l *Limit) quota(req *check.Request, r *Route, key *keys.Key) keys.Quota {
+	quota, o := l.keyQuota(key), &l.Overrides
+	if len(o.Networks) > 0 {
 		if network := o.network(r.proxies.clientAddress(req)); network.IsValid() {
-			return over(quota, o.networks[network])
+			return withOverride(quota, o.Networks[network])
 		}
 	}
 	if o.hasValues() {
-		if override, ok := o.forValue(l.text(o.part, req, r)); ok {
-			return over(quota, override)
+		if override, ok := o.forValue(l.valueOf(o.Part, req, r)); ok {
+			return withOverride(quota, override)
 		}
 	}
 	return quota
@@ -121,29 +141,30 @@ func (l *Limit) keyQuota(key *keys.Key) keys.Quota {
 	if key == nil {
 		return l.Quota
 	}
-	quota := replaced(replaced(l.Quota, l.plans, key.Plan), key.AccountLimits, l.id)
-	if key.Account != "" && l.sharedByAccount() {
+	quota := overridden(overridden(l.Quota, l.Plans, key.Plan), key.AccountLimits, l.ID)
+	if key.Account != "" && l.SharedByAccount() {
 		return quota
 	}
-	return replaced(quota, key.Limits, l.id)
+	return overridden(quota, key.Limits, l.ID)
 }
 
-// replaced is the quota that overrides has under name, or else base.
-func replaced(base keys.Quota, overrides map[string]keys.Quota, name string) keys.Quota {
+// overridden is the quota that overrides has under name, or else base.
+func overridden(base keys.Quota, overrides map[string]keys.Quota, name string) keys.Quota {
 	if override, ok := overrides[name]; ok {
-		return over(base, override)
+		return withOverride(base, override)
 	}
 	return base
 }
 
-// over is an override laid over base. A bare number keeps base's burst, so that
+// withOverride is an override laid over base. A bare number keeps base's burst, so that
 // raising a rate never shrinks a bucket.
-func over(base, override keys.Quota) keys.Quota {
+func withOverride(base, override keys.Quota) keys.Quota {
 	override.Burst = cmp.Or(override.Burst, base.Burst)
 	return override
 }
 
-func (l *Limit) sharedByAccount() bool { return l.per.has(byAccount) && !l.per.has(byKey) }
+// SharedByAccount reports whether all the keys of an account share l's counter.
+func (l *Limit) SharedByAccount() bool { return l.Per.Has(ByAccount) && !l.Per.Has(ByKey) }
 
 // burst is the size of a bucket under quota, and 0 for other algorithms.
 func (l *Limit) burst(quota keys.Quota) int64 {
@@ -153,5 +174,5 @@ func (l *Limit) burst(quota keys.Quota) int64 {
 	return cmp.Or(quota.Burst, quota.Limit)
 }
 
-// room is the most that one request could cost under quota.
-func (l *Limit) room(quota keys.Quota) int64 { return cmp.Or(l.burst(quota), quota.Limit) }
+// Capacity is the most that one request could cost under quota.
+func (l *Limit) Capacity(quota keys.Quota) int64 { return cmp.Or(l.burst(quota), quota.Limit) }

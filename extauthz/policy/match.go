@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/glob"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/glob"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/paths"
 )
 
 // A target is one reading of what a request asks for, in the form that matches compare.
 type target struct {
 	method string // in upper case
-	host   host
+	host   Host
 	path   paths.Path
 }
 
@@ -23,56 +23,56 @@ func (t target) asGET() *target {
 	return &t
 }
 
-// A match fits the requests that meet all of its conditions. A condition is met
+// A Match fits the requests that meet all of its conditions. A condition is met
 // by any of its values, or if it has none.
-type match struct {
-	methods []string // in upper case
-	hosts   []host
-	paths   []paths.Pattern
-	headers []headerMatch
-	// wildcards are the values that have a wildcard beside other text, as written.
-	wildcards []text
+type Match struct {
+	Methods []string // in upper case
+	Hosts   []Host
+	Paths   []paths.Pattern
+	Headers []HeaderMatch
 }
 
-type headerMatch struct {
-	name   string
-	values []glob.Glob // none: the header need only be there
+// A HeaderMatch is a condition on one header.
+type HeaderMatch struct {
+	Name   string
+	Values []glob.Glob // none: the header need only be there
 }
 
-// fits takes the methods as they are written. Whether GET takes in HEAD is up
+// matches takes the methods as they are written. Whether GET takes in HEAD is up
 // to the caller, as that must never waive a key or lower a cost.
-func (m *match) fits(req *wire.Request, t *target) bool {
-	return m.fitsButForPath(req, t) && anyOrNone(m.paths, func(p paths.Pattern) bool { return p.Matches(t.path) })
+func (m *Match) matches(req *check.Request, t *target) bool {
+	return m.matchesIgnoringPath(req, t) && anyOrNone(m.Paths, func(p paths.Pattern) bool { return p.Matches(t.path) })
 }
 
-func (m *match) fitsButForPath(req *wire.Request, t *target) bool {
-	if len(m.methods) > 0 && !slices.Contains(m.methods, t.method) {
+func (m *Match) matchesIgnoringPath(req *check.Request, t *target) bool {
+	if len(m.Methods) > 0 && !slices.Contains(m.Methods, t.method) {
 		return false
 	}
-	if !anyOrNone(m.hosts, func(h host) bool { return h.covers(t.host) }) {
+	if !anyOrNone(m.Hosts, func(h Host) bool { return h.Covers(t.host) }) {
 		return false
 	}
-	for i := range m.headers {
-		if value, ok := req.Header(m.headers[i].name); !ok || !m.headers[i].fits(value) {
+	for i := range m.Headers {
+		if value, ok := req.Header(m.Headers[i].Name); !ok || !m.Headers[i].matches(value) {
 			return false
 		}
 	}
 	return true
 }
 
-func (m *match) namesHEAD() bool { return slices.Contains(m.methods, http.MethodHead) }
+// NamesHEAD reports whether HEAD is written among the methods, and not just implied by GET.
+func (m *Match) NamesHEAD() bool { return slices.Contains(m.Methods, http.MethodHead) }
 
-// fits takes a repeated header, which Envoy joins with commas, for any of its
+// matches takes a repeated header, which Envoy joins with commas, for any of its
 // lines: otherwise sending a header twice would escape a limit.
-func (h *headerMatch) fits(value string) bool {
-	if len(h.values) == 0 || h.hasValue(value) {
+func (h *HeaderMatch) matches(value string) bool {
+	if len(h.Values) == 0 || h.hasValue(value) {
 		return true
 	}
 	for item := range strings.SplitSeq(value, ",") {
 		if h.hasValue(strings.TrimSpace(item)) {
 			return true
 		}
-		if h.name == "content-type" {
+		if h.Name == "content-type" {
 			// The type is the same in any letter case, and whatever its charset or boundary.
 			mediaType, _, _ := strings.Cut(item, ";")
 			if h.hasValue(strings.ToLower(strings.TrimSpace(mediaType))) {
@@ -83,13 +83,13 @@ func (h *headerMatch) fits(value string) bool {
 	return false
 }
 
-func (h *headerMatch) hasValue(text string) bool {
-	return slices.ContainsFunc(h.values, func(g glob.Glob) bool { return g.Matches(text) })
+func (h *HeaderMatch) hasValue(text string) bool {
+	return slices.ContainsFunc(h.Values, func(g glob.Glob) bool { return g.Matches(text) })
 }
 
 // param is the text that {name} matches in the first path that has one.
-func (m *match) param(path paths.Path, name string) string {
-	for _, p := range m.paths {
+func (m *Match) param(path paths.Path, name string) string {
+	for _, p := range m.Paths {
 		if value, _ := p.Param(path, name); value != "" {
 			return value
 		}

@@ -1,51 +1,34 @@
-// Package policy reads cupo.yaml, and says for each request which policy
-// applies, which limits it meets and what it costs.
+// Package policy says, for each request, which policy applies, which limits it
+// meets and what it costs. Package config builds its types from cupo.yaml, and
+// nothing changes them after that.
 package policy
 
 import (
 	"slices"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/paths"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/template"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/paths"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
-// A Set is one cupo.yaml, checked and compiled. Nothing in it ever changes.
+// A Set is the policies of one cupo.yaml, with the settings that they share.
 type Set struct {
-	// Lookup is nil if the file has no lookup.
-	Lookup *lookup.Config
-	// TokenFile is where Lookup's token was read from, or "".
-	TokenFile string
-	// Default is nil if the file names none.
-	Default *Policy
-	// Warnings are settings that do not do what they seem to. `cupo check` fails
-	// on them. `cupo serve` logs them and carries on, as earlier releases served
-	// such files, and an upgrade must not take an API down.
-	Warnings yamlfile.Faults
-	// Notes point out settings that are valid, but easy to make too generous.
-	Notes yamlfile.Faults
+	Policies []*Policy // in the file's order
+	ByName   map[string]*Policy
+	Matched  []*Policy // those with a match, highest priority first
+	Default  *Policy   // nil if the file names none
 
-	policies       []*Policy // in the file's order
-	byName         map[string]*Policy
-	matched        []*Policy         // those with a match, highest priority first
-	limits         map[string]*Limit // by POLICY.LIMIT
-	plans          map[string]bool
-	proxies        proxies
-	encodedSlashes paths.EncodedSlashes
-	allowPreflight bool
-	readsPaths     bool // some match lists paths
-	readsHosts     bool // some match lists hosts, or some limit counts by host
+	Proxies        Proxies
+	EncodedSlashes paths.EncodedSlashes
+	AllowPreflight bool
+	// ReadsPaths and ReadsHosts say whether any setting looks at them. If none does, they are not parsed.
+	ReadsPaths, ReadsHosts bool
 }
-
-// Policies lists the policies in the file's order.
-func (s *Set) Policies() []*Policy { return slices.Clone(s.policies) }
 
 // NeedsKeys reports whether any policy asks for an API key.
 func (s *Set) NeedsKeys() bool {
-	return slices.ContainsFunc(s.policies, func(p *Policy) bool { return p.NeedsKey })
+	return slices.ContainsFunc(s.Policies, func(p *Policy) bool { return p.NeedsKey })
 }
 
 // A Policy is a way to identify callers, their limits, and how to tell them.
@@ -53,16 +36,16 @@ type Policy struct {
 	Name         string
 	NeedsKey     bool
 	Shadow       bool
-	OnStoreError StoreRule
+	OnStoreError OnStoreError
 	// Anonymous, if not nil, takes this policy's requests that have no key.
 	Anonymous *Policy
 	Limits    []*Limit
 	Style     Style
 
-	match    match
-	priority int
-	keyFrom  []keySource
-	stripKey bool
+	Match    Match
+	Priority int
+	KeyFrom  []KeySource
+	StripKey bool
 }
 
 // Admits reports whether key may be used under p.
@@ -70,18 +53,18 @@ func (p *Policy) Admits(key *keys.Key) bool {
 	return key.Policies == nil || slices.Contains(key.Policies, p.Name)
 }
 
-// A StoreRule says what becomes of a request while memcached is unreachable.
-type StoreRule string
+// OnStoreError says what becomes of a request while memcached is unreachable.
+type OnStoreError string
 
 // The values of on_store_error.
 const (
-	CountLocally StoreRule = "local"
-	Allow        StoreRule = "allow"
-	Deny         StoreRule = "deny"
+	CountLocally OnStoreError = "local"
+	Allow        OnStoreError = "allow"
+	Deny         OnStoreError = "deny"
 )
 
-// Fallback is what to ask of the limiter under this rule.
-func (r StoreRule) Fallback() counters.Fallback {
+// Fallback is what to ask of the limiter under this setting.
+func (r OnStoreError) Fallback() counters.Fallback {
 	if r == CountLocally {
 		return counters.CountLocally
 	}

@@ -5,46 +5,28 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
-
-// request takes "METHOD /path [policy]" and "name: value" lines, where the
-// names host and source stand for the request's own.
-func request(line string, headers ...string) *wire.Request {
-	words := strings.Fields(line)
-	req := &wire.Request{Method: words[0], Path: words[1], Source: "192.0.2.1", Policy: strings.Join(words[2:], "")}
-	for _, header := range headers {
-		switch name, value, _ := strings.Cut(header, ": "); name {
-		case "host":
-			req.Host = value
-		case "source":
-			req.Source = value
-		default:
-			req.AddHeader(name, value)
-		}
-	}
-	return req
-}
 
 // checkRoutes takes requests, as lines joined by " | ", and where each should end.
 func checkRoutes(t *testing.T, config string, want map[string]string) {
 	t.Helper()
-	set := parse(t, config)
+	set := configtest.Parse(t, config)
 	for text, want := range want {
 		lines := strings.Split(text, " | ")
-		r := set.Route(request(lines[0], lines[1:]...))
-		got := map[policy.Kind]string{policy.NoPolicy: "500", policy.BadPath: "400", policy.Preflight: "preflight"}[r.Kind]
+		r := set.Route(configtest.Request(lines[0], lines[1:]...))
+		got := map[policy.RouteKind]string{policy.NoPolicy: "500", policy.Ambiguous: "400", policy.Preflight: "preflight"}[r.Kind]
 		if r.Kind == policy.Routed {
 			got = r.Policy.Name
 		}
 		if r.Shadow {
 			got += " in shadow"
 		}
-		if r.ShadowBadPath {
+		if r.ShadowAmbiguous {
 			got += ", shadow 400"
 		}
-		same(t, text, got, want)
+		configtest.Same(t, text, got, want)
 	}
 }
 
@@ -78,7 +60,7 @@ policies:
 }
 
 func TestAPathIsRefusedOnlyIfAnotherReadingWouldChangeItsBill(t *testing.T) {
-	checkRoutes(t, api+`    limits:
+	checkRoutes(t, configtest.API+`    limits:
       - {name: all, per: key, limit: 99, window: 1m}
       - {name: paid, per: key, limit: 1, window: 1m, match: {paths: [/paid], methods: GET}}
       - {name: order, per: param:id, limit: 1, window: 1m, match: {paths: ["/orders/{id}/**"]}}
@@ -114,26 +96,26 @@ func TestAPathIsRefusedOnlyIfAnotherReadingWouldChangeItsBill(t *testing.T) {
 
 func TestAPathWithTooManyReadingsIsRefusedOnlyWherePathsMatter(t *testing.T) {
 	line := "GET " + strings.Repeat(`/a//b;c\d%2Fe`, 4000)
-	same(t, "with paths", parse(t, withLimit("match: {paths: [/paid]}")).Route(request(line)).Kind, policy.BadPath)
-	same(t, "without", parse(t, withLimit("")).Route(request(line)).Kind, policy.Routed)
+	configtest.Same(t, "with paths", configtest.Parse(t, configtest.WithLimit("match: {paths: [/paid]}")).Route(configtest.Request(line)).Kind, policy.Ambiguous)
+	configtest.Same(t, "without", configtest.Parse(t, configtest.WithLimit("")).Route(configtest.Request(line)).Kind, policy.Routed)
 }
 
 func TestABadPathCannotUseAShadowPolicyToGetPastAnEnforcedOne(t *testing.T) {
-	checkRoutes(t, api+"  trial: {shadow: true, match: {hosts: a.example, paths: [/trial/**]}}\n  whole: {shadow: true, match: {hosts: b.example}}", map[string]string{
+	checkRoutes(t, configtest.API+"  trial: {shadow: true, match: {hosts: a.example, paths: [/trial/**]}}\n  whole: {shadow: true, match: {hosts: b.example}}", map[string]string{
 		"GET /trial/a | host: a.example":       "trial in shadow",
 		"GET /trial/../paid | host: a.example": "400",
 		"GET /trial%2Fa | host: a.example":     "400",
 		"GET /trial/../paid | host: b.example": "400 in shadow",
 		"GET /trial/../paid trial":             "400 in shadow",
 	})
-	checkRoutes(t, api+"    shadow: true\n  paid: {match: {methods: POST, paths: [/paid]}}", map[string]string{
+	checkRoutes(t, configtest.API+"    shadow: true\n  paid: {match: {methods: POST, paths: [/paid]}}", map[string]string{
 		"GET /free/../paid":  "400 in shadow",
 		"POST /free/../paid": "400",
 	})
 }
 
 func TestEncodedSlashesMayBeKeptAsData(t *testing.T) {
-	checkRoutes(t, withLimit(`per: param:id, match: {paths: ["/projects/{id}"]}`)+"  named: {match: {paths: [/a%2Fb]}}\nencoded_slashes: keep", map[string]string{
+	checkRoutes(t, configtest.WithLimit(`per: param:id, match: {paths: ["/projects/{id}"]}`)+"  named: {match: {paths: [/a%2Fb]}}\nencoded_slashes: keep", map[string]string{
 		"GET /projects/a%2Fb":      "api",
 		"GET /a%2fb":               "named",
 		"GET /projects/a%5Cb":      "400",
@@ -142,7 +124,7 @@ func TestEncodedSlashesMayBeKeptAsData(t *testing.T) {
 }
 
 func TestAMalformedHostIsRefusedWhereItsReadingsDiffer(t *testing.T) {
-	checkRoutes(t, withLimit("match: {hosts: [search.example]}")+
+	checkRoutes(t, configtest.WithLimit("match: {hosts: [search.example]}")+
 		"      - {name: b, per: key, limit: 1, window: 1m, shadow: true, match: {hosts: [trial.example]}}\n"+
 		"  v6: {match: {hosts: ['[2001:DB8:0::1]']}}\n  dry: {shadow: true, match: {hosts: [dry.example]}}", map[string]string{
 		"GET / | host: Search.example.:":            "api",
@@ -158,12 +140,12 @@ func TestAMalformedHostIsRefusedWhereItsReadingsDiffer(t *testing.T) {
 		"GET / | host: [2001:db8::1]:80:80":         "400",
 		"GET / | host: " + strings.Repeat("a,", 99): "400",
 	})
-	checkRoutes(t, withLimit("per: header:host"), map[string]string{"GET / | host: a.example:80:80": "400"})
-	checkRoutes(t, withLimit(""), map[string]string{"GET / | host: a.example:80:80": "api"})
+	checkRoutes(t, configtest.WithLimit("per: header:host"), map[string]string{"GET / | host: a.example:80:80": "400"})
+	checkRoutes(t, configtest.WithLimit(""), map[string]string{"GET / | host: a.example:80:80": "api"})
 }
 
 func TestHEADFollowsGETUnlessThatWaivesAKeyOrAnotherMatchNamesIt(t *testing.T) {
-	checkRoutes(t, api+`  reads: {match: {methods: GET, paths: [/reads, /both, /wide/reads]}, priority: 1}
+	checkRoutes(t, configtest.API+`  reads: {match: {methods: GET, paths: [/reads, /both, /wide/reads]}, priority: 1}
   heads: {match: {methods: HEAD, paths: [/both]}}
   wide: {match: {paths: [/wide/**]}}
   open: {auth: none, match: {methods: GET, paths: [/open]}}
@@ -180,7 +162,7 @@ func TestHEADFollowsGETUnlessThatWaivesAKeyOrAnotherMatchNamesIt(t *testing.T) {
 		"HEAD /optional":                "api",
 		"HEAD /optional | x-api-key: k": "optional",
 	})
-	checkRoutes(t, api+"    shadow: true\n  paid: {match: {methods: GET, paths: [/paid]}}", map[string]string{"HEAD /free/../paid": "400"})
+	checkRoutes(t, configtest.API+"    shadow: true\n  paid: {match: {methods: GET, paths: [/paid]}}", map[string]string{"HEAD /free/../paid": "400"})
 }
 
 func TestAStarInAHeadersValueIsAWildcardUnlessEscapedOrAMediaRange(t *testing.T) {
@@ -193,26 +175,26 @@ func TestAStarInAHeadersValueIsAWildcardUnlessEscapedOrAMediaRange(t *testing.T)
 		{`content-type: "image/*"`, "content-type: image/png", "content-type: text/html"},
 		{`content-type: multipart/form-data`, "content-type: Multipart/Form-Data; boundary=x", "content-type: text/plain; multipart/form-data"},
 	} {
-		checkRoutes(t, api+"  fits: {match: {headers: {"+c.headers+"}}}", map[string]string{"GET / | " + c.fits: "fits", "GET / | " + c.misses: "api"})
+		checkRoutes(t, configtest.API+"  fits: {match: {headers: {"+c.headers+"}}}", map[string]string{"GET / | " + c.fits: "fits", "GET / | " + c.misses: "api"})
 	}
 }
 
 func TestOnlyARequestWithNoKeyAtAllIsAnonymous(t *testing.T) {
 	const guests = "    anonymous: guests\n    key_from: [header:x-api-key, basic]\n  guests: {auth: none}"
-	checkRoutes(t, api+guests, map[string]string{
+	checkRoutes(t, configtest.API+guests, map[string]string{
 		"GET /":                           "guests",
 		"GET / api":                       "guests",
 		"GET / | x-api-key: ":             "guests",
 		"GET / | x-api-key: wrong":        "api",
 		"GET / | authorization: Basic ??": "api",
 	})
-	checkRoutes(t, api+"    shadow: true\n"+guests, map[string]string{"GET /": "guests in shadow"})
+	checkRoutes(t, configtest.API+"    shadow: true\n"+guests, map[string]string{"GET /": "guests in shadow"})
 }
 
 func TestOnlyATruePreflightIsLetThroughAndOnlyIfAskedFor(t *testing.T) {
 	const asks = " | origin: https://a.example | access-control-request-method: POST"
-	checkRoutes(t, api, map[string]string{"OPTIONS /" + asks: "api"})
-	checkRoutes(t, api+"allow_preflight: true", map[string]string{
+	checkRoutes(t, configtest.API, map[string]string{"OPTIONS /" + asks: "api"})
+	checkRoutes(t, configtest.API+"allow_preflight: true", map[string]string{
 		"OPTIONS /" + asks:                      "preflight",
 		"GET /" + asks:                          "api",
 		"OPTIONS / | origin: https://a.example": "api",
@@ -247,6 +229,6 @@ func TestTheKeyIsInTheFirstPlaceThatHasOne(t *testing.T) {
 		{"", "a,b", []string{"x-api-key: a", "x-api-key: b"}},
 		{"", "b", []string{"authorization: Bearer b", "authorization: Bearer b"}},
 	} {
-		same(t, c.keyFrom+" "+c.headers[0], parse(t, api+"    key_from: "+c.keyFrom).Route(request("GET /", c.headers...)).Secret, c.want)
+		configtest.Same(t, c.keyFrom+" "+c.headers[0], configtest.Parse(t, configtest.API+"    key_from: "+c.keyFrom).Route(configtest.Request("GET /", c.headers...)).Secret, c.want)
 	}
 }

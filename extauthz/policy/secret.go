@@ -6,27 +6,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
 )
 
-// A keySource is one entry of key_from.
-type keySource struct {
-	header string
-	scheme string // bearer or basic; "" takes the header's whole value
+// A KeySource is one entry of key_from.
+type KeySource struct {
+	Header string
+	Scheme string // bearer or basic; "" takes the header's whole value
 }
 
 // read returns "" if the request has no key here.
-func (s keySource) read(req *wire.Request) string {
-	value := strings.TrimSpace(singleValue(req, s.header))
-	if s.scheme == "" {
+func (s KeySource) read(req *check.Request) string {
+	value := strings.TrimSpace(singleValue(req, s.Header))
+	if s.Scheme == "" {
 		return value
 	}
 	space := strings.IndexAny(value, " \t")
-	if space < 0 || !strings.EqualFold(value[:space], s.scheme) {
+	if space < 0 || !strings.EqualFold(value[:space], s.Scheme) {
 		return ""
 	}
 	credentials := strings.TrimSpace(value[space:])
-	if s.scheme == "bearer" {
+	if s.Scheme == "bearer" {
 		return credentials
 	}
 	pair, err := base64.StdEncoding.DecodeString(credentials)
@@ -39,7 +39,7 @@ func (s keySource) read(req *wire.Request) string {
 
 // singleValue is a header's value, taken once if it was sent several times over,
 // as when both a client and its proxy add it. Lines that differ stay joined.
-func singleValue(req *wire.Request, name string) string {
+func singleValue(req *check.Request, name string) string {
 	value, _ := req.Header(name)
 	if !strings.Contains(value, ",") {
 		return value
@@ -55,24 +55,26 @@ func singleValue(req *wire.Request, name string) string {
 	return value
 }
 
-func (p *Policy) secret(req *wire.Request) (secret string, bearer bool) {
-	for _, source := range p.keyFrom {
+func (p *Policy) secret(req *check.Request) (secret string, bearer bool) {
+	for _, source := range p.KeyFrom {
 		if secret := source.read(req); secret != "" {
-			return secret, source.scheme == "bearer"
+			return secret, source.Scheme == "bearer"
 		}
 	}
 	return "", false
 }
 
-// StripKey removes, under strip_key, each header that holds the key. Another
-// credential, such as a user's token beside an X-API-Key, is the upstream's.
-func (r *Route) StripKey(req *wire.Request, resp *wire.Response) {
-	if r.Secret == "" || !r.Policy.stripKey {
-		return
+// AppendKeyHeaders appends the names of the headers that strip_key removes:
+// those that hold the key. Another credential, such as a user's token beside an
+// X-API-Key, is the upstream's.
+func (r *Route) AppendKeyHeaders(names []string, req *check.Request) []string {
+	if r.Secret == "" || !r.Policy.StripKey {
+		return names
 	}
-	for _, source := range r.Policy.keyFrom {
+	for _, source := range r.Policy.KeyFrom {
 		if strings.Contains(source.read(req), r.Secret) {
-			resp.Remove(source.header)
+			names = append(names, source.Header)
 		}
 	}
+	return names
 }

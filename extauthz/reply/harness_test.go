@@ -1,144 +1,107 @@
 package reply_test
 
 import (
-	"cmp"
-	"strings"
+	"log/slog"
 	"testing"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 	"github.com/cupo-ratelimit/cupo/extauthz/reply"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
 )
 
 // start is 37.5 seconds into a minute.
 var start = time.Unix(1_800_000_037, 500_000_000)
 
-// A desk takes requests through real policies and counters, on a clock that
-// moves only when told. The secret "secret" is the key "prod", of account "acme".
-type desk struct {
+// A fixture takes requests through the real decision, on a clock that moves
+// only when told. The secret "secret" is the key "prod", of account "acme".
+type fixture struct {
 	testing.TB
-	set     *policy.Set
-	limiter *counters.Limiter
-	now     time.Time
-	reused  reply.Case
+	*extauthz.Service
+	now time.Time
+
+	// Both are reused, as a transport would.
+	decision extauthz.Decision
+	out      check.Reply
 }
 
-var prod = &keys.Key{ID: "prod", Account: "acme", Plan: "pro", KeySubject: keys.Subject("prod"), AccountSubject: keys.AccountSubject("acme")}
-
-// newDesk serves the shipped policies if config is "".
-func newDesk(t testing.TB, config string) *desk {
+// newFixture serves the shipped policies if config is "".
+func newFixture(t testing.TB, config string) *fixture {
 	t.Helper()
-	set, err := policy.Shipped()
-	if config != "" {
-		set, err = policy.Parse("cupo.yaml", []byte(config))
-	}
+	f := &fixture{TB: t, now: start}
+	limiter := counters.New(counters.Options{Now: func() time.Time { return f.now }})
+	t.Cleanup(limiter.Close)
+	f.Service = extauthz.New(limiter, slog.New(slog.DiscardHandler))
+	t.Cleanup(f.Close)
+	set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(
+		"keys: [{id: prod, account: acme, sha256: "+keys.DigestOf("secret").String()+"}]\naccounts: {acme: {plan: pro}}")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := &desk{TB: t, set: set, now: start}
-	d.limiter = counters.New(counters.Options{Now: func() time.Time { return d.now }})
-	t.Cleanup(func() { d.limiter.Close() })
-	return d
-}
-
-// request takes "METHOD /path [policy]" and "name: value" lines.
-func request(line string, headers ...string) *wire.Request {
-	words := strings.Fields(line)
-	req := &wire.Request{Method: words[0], Path: words[1], Source: "192.0.2.1", Policy: strings.Join(words[2:], "")}
-	for _, header := range headers {
-		name, value, _ := strings.Cut(header, ": ")
-		req.AddHeader(name, value)
-	}
-	return req
+	f.SetKeys(set)
+	f.SetConfig(configtest.Parse(t, config))
+	return f
 }
 
 const withKey = "x-api-key: secret"
 
 type fields = map[string]string
 
-// An answer is a CheckResponse as Envoy's own types read it.
+// An answer is a Reply in a form that is easy to compare, with its decision's summary.
 type answer struct {
 	Status                     int
 	Client, Upstream, Metadata fields
 	Removed                    []string
 	Body                       string
-	Decision                   observe.Decision
+	Decision                   extauthz.Summary
 }
 
-func (d *desk) send(line string, headers ...string) answer {
-	req, c := request(line, headers...), &d.reused
-	c.Reset()
-	return d.write(c, req, d.decide(c, req))
+func (f *fixture) send(line string, headers ...string) answer {
+	req := configtest.Request(line, headers...)
+	f.Decide(f.Context(), req, &f.decision)
+	return f.render(req)
 }
 
-func (d *desk) sendMany(n int, line string, headers ...string) (last answer) {
+func (f *fixture) sendMany(n int, line string, headers ...string) (last answer) {
 	for range n {
-		last = d.send(line, headers...)
+		last = f.send(line, headers...)
 	}
 	return last
 }
 
-func (d *desk) decide(c *reply.Case, req *wire.Request) reply.Verdict {
-	if c.Route = d.set.Route(req); c.Route.Kind != policy.Routed {
-		return map[policy.Kind]reply.Verdict{policy.NoPolicy: reply.Failed, policy.BadPath: reply.Invalid, policy.Preflight: reply.Uncounted}[c.Route.Kind]
-	}
-	if c.Route.Policy.NeedsKey {
-		if c.Route.Secret != "secret" {
-			return reply.Unauthorized
-		}
-		c.Key = prod
-	}
-	if c.Route.Bill(&c.Bill, req, c.Key, d.limiter.Marks()); c.Bill.BarredBy() != nil {
-		return reply.Forbidden
-	}
-	if _, err := d.limiter.Take(d.Context(), c.Bill.Charges, counters.CountLocally); err != nil {
-		d.Fatal(err)
-	}
-	return reply.Counted
+// sendAs renders a request whose key is known as if it had met this outcome.
+func (f *fixture) sendAs(outcome extauthz.Outcome, line string, headers ...string) answer {
+	req := configtest.Request(line, headers...)
+	f.decision.Reset(outcome)
+	f.decision.Route, f.decision.Key = f.Config().Route(req), f.Keys().ByID("prod")
+	f.decision.Shadow = f.decision.Route.Shadow
+	return f.render(req)
 }
 
-func (d *desk) write(c *reply.Case, req *wire.Request, verdict reply.Verdict) answer {
-	var resp wire.Response
-	a := answer{Decision: c.Write(&resp, req, verdict), Metadata: fields{}}
-	var check authv3.CheckResponse
-	if err := proto.Unmarshal(resp.AppendTo(nil), &check); err != nil {
-		d.Fatal(err)
+func (f *fixture) render(req *check.Request) answer {
+	reply.Render(&f.out, req, &f.decision)
+	return answer{
+		Status: f.out.Status, Body: string(f.out.Body), Removed: append([]string(nil), f.out.Remove...), Decision: f.decision.Summary(),
+		Client: f.collect(&f.out.Client), Upstream: f.collect(&f.out.Upstream), Metadata: f.collect(&f.out.Metadata),
 	}
-	ok, denied := check.GetOkResponse(), check.GetDeniedResponse()
-	a.Status, a.Body = cmp.Or(int(denied.GetStatus().GetCode()), 200), denied.GetBody()
-	a.Client = d.fieldsOf(append(ok.GetResponseHeadersToAdd(), denied.GetHeaders()...))
-	a.Upstream, a.Removed = d.fieldsOf(ok.GetHeaders()), ok.GetHeadersToRemove()
-	for name, value := range check.GetDynamicMetadata().GetFields() {
-		a.Metadata[name] = value.GetStringValue()
-	}
-	return a
 }
 
-func (d *desk) fieldsOf(headers []*corev3.HeaderValueOption) fields {
+func (f *fixture) collect(list *check.Fields) fields {
 	found := fields{}
-	for _, option := range headers {
-		name := option.GetHeader().GetKey()
+	for name, value := range list.All {
 		if _, twice := found[name]; twice {
-			d.Errorf("%s is set twice", name)
+			f.Errorf("%s is set twice", name)
 		}
-		found[name] = option.GetHeader().GetValue()
+		found[name] = string(value)
 	}
 	return found
 }
 
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
+	configtest.Same(t, "the reply", got, want)
 }

@@ -6,52 +6,72 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy/template"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/template"
 )
 
-// describe adds the rate-limit headers for the charge at index i, if it is not -1.
-func (c *Case) describe(resp *wire.Response, req *wire.Request, i int) {
-	if i < 0 {
-		return
+// reportedCharge is the index of the charge that an allowed reply describes, or -1.
+func (r *renderer) reportedCharge() int {
+	tightest, charges := -1, r.decision.Charges.List
+	for i := range charges {
+		switch {
+		case charges[i].Shadow:
+		case !r.decision.Route.Policy.Style.Tightest:
+			return i
+		case tightest < 0 || tighter(&charges[i], &charges[tightest]):
+			tightest = i
+		}
 	}
-	style, charge := &c.Route.Policy.Style, &c.Bill.Charges[i]
+	return tightest
+}
+
+// tighter puts a limit that the request does not spend last: however little it
+// has left, it will not refuse the next such request.
+func tighter(a, b *counters.Charge) bool {
+	if (a.Cost == 0) != (b.Cost == 0) {
+		return b.Cost == 0
+	}
+	return a.Result.Remaining < b.Result.Remaining || a.Result.Remaining == b.Result.Remaining && a.Result.Wait > b.Result.Wait
+}
+
+// addLimitHeaders adds the rate-limit headers for the charge at index i.
+func (r *renderer) addLimitHeaders(i int) {
+	style, charge, headers := &r.decision.Route.Policy.Style, &r.decision.Charges.List[i], &r.out.Client
 	if style.Dialects.RateLimit {
-		resp.ClientInt("ratelimit-limit", size(charge))
-		resp.ClientInt("ratelimit-remaining", charge.Result.Remaining)
-		resp.ClientInt("ratelimit-reset", seconds(charge.Result.Wait))
+		headers.AddInt("ratelimit-limit", capacity(charge))
+		headers.AddInt("ratelimit-remaining", charge.Result.Remaining)
+		headers.AddInt("ratelimit-reset", seconds(charge.Result.Wait))
 	}
 	if style.Dialects.Policy {
-		c.scratch = appendNumber(appendNumber(c.scratch[:0], "", charge.Limit), ";w=", windowSeconds(charge))
-		resp.ClientBytes("ratelimit-policy", c.scratch)
+		r.buffer = appendNumber(appendNumber(r.buffer[:0], "", charge.Limit), ";w=", windowSeconds(charge))
+		headers.AddBytes("ratelimit-policy", r.buffer)
 	}
 	if style.Dialects.IETF {
-		resp.ClientBytes("ratelimit-policy", c.list(func(dst []byte, charge *counters.Charge) []byte {
+		headers.AddBytes("ratelimit-policy", r.listLimits(func(dst []byte, charge *counters.Charge) []byte {
 			return appendNumber(appendNumber(dst, ";q=", charge.Limit), ";w=", windowSeconds(charge))
 		}))
-		resp.ClientBytes("ratelimit", c.list(func(dst []byte, charge *counters.Charge) []byte {
+		headers.AddBytes("ratelimit", r.listLimits(func(dst []byte, charge *counters.Charge) []byte {
 			return appendNumber(appendNumber(dst, ";r=", charge.Result.Remaining), ";t=", seconds(charge.Result.Wait))
 		}))
 	}
 	if style.Dialects.XRateLimit {
-		resp.ClientInt("x-ratelimit-limit", size(charge))
-		resp.ClientInt("x-ratelimit-remaining", charge.Result.Remaining)
-		resp.ClientInt("x-ratelimit-reset", (charge.Result.Until+999)/1000)
+		headers.AddInt("x-ratelimit-limit", capacity(charge))
+		headers.AddInt("x-ratelimit-remaining", charge.Result.Remaining)
+		headers.AddInt("x-ratelimit-reset", (charge.Result.Until+999)/1000)
 	}
 	if len(style.ExtraHeaders) > 0 {
-		c.setValues(req, i)
+		r.setValues(i)
 	}
 	for _, header := range style.ExtraHeaders {
-		c.scratch = header.Value.Append(c.scratch[:0], &c.values)
-		resp.ClientBytes(header.Name, c.scratch)
+		r.buffer = header.Value.Append(r.buffer[:0], &r.values)
+		headers.AddBytes(header.Name, r.buffer)
 	}
 }
 
-// list is an RFC 9651 list with an item for each enforced limit. A limit's name
-// holds nothing that would need escaping.
-func (c *Case) list(appendParameters func([]byte, *counters.Charge) []byte) []byte {
-	list := c.scratch[:0]
-	for i, l := range c.Bill.Limits {
+// listLimits is an RFC 9651 list with an item for each enforced limit. A limit's
+// name holds nothing that would need escaping.
+func (r *renderer) listLimits(appendParameters func([]byte, *counters.Charge) []byte) []byte {
+	list := r.buffer[:0]
+	for i, l := range r.decision.Charges.Limits {
 		if l.Shadow {
 			continue
 		}
@@ -59,17 +79,18 @@ func (c *Case) list(appendParameters func([]byte, *counters.Charge) []byte) []by
 			list = append(list, ", "...)
 		}
 		list = append(append(append(list, '"'), l.Name...), '"')
-		list = appendParameters(list, &c.Bill.Charges[i])
+		list = appendParameters(list, &r.decision.Charges.List[i])
 	}
-	c.scratch = list
+	r.buffer = list
 	return list
 }
 
-func (c *Case) setValues(req *wire.Request, i int) {
-	l, charge := c.Bill.Limits[i], &c.Bill.Charges[i]
-	c.values = template.Values{
-		RequestID: requestID(req), Policy: l.Policy, Name: l.Name, Window: l.Window, Message: l.Message,
-		Limit: charge.Limit, Burst: size(charge), Cost: charge.Cost,
+// setValues makes the placeholders describe the charge at index i.
+func (r *renderer) setValues(i int) {
+	l, charge := r.decision.Charges.Limits[i], &r.decision.Charges.List[i]
+	r.values = template.Values{
+		RequestID: requestID(r.req), Policy: l.Policy, Name: l.Name, Window: l.Window, Message: l.Message,
+		Limit: charge.Limit, Burst: capacity(charge), Cost: charge.Cost,
 		Used: charge.Result.Used, Remaining: charge.Result.Remaining, Reset: seconds(charge.Result.Wait),
 	}
 }
@@ -78,10 +99,13 @@ func appendNumber(dst []byte, label string, number int64) []byte {
 	return strconv.AppendInt(append(dst, label...), number, 10)
 }
 
-// size is the most that Remaining can be.
-func size(charge *counters.Charge) int64 { return cmp.Or(charge.Burst, charge.Limit) }
+// capacity is the most that Remaining can be.
+func capacity(charge *counters.Charge) int64 { return cmp.Or(charge.Burst, charge.Limit) }
 
 func windowSeconds(charge *counters.Charge) int64 { return seconds(charge.Meter.Window().Length()) }
 
-// seconds rounds up, so that a client that waits this long is never early.
-func seconds(wait time.Duration) int64 { return max(1, int64((wait+time.Second-1)/time.Second)) }
+// seconds is never 0, which a client would take for "retry at once".
+func seconds(wait time.Duration) int64 { return max(1, WholeSeconds(wait)) }
+
+// WholeSeconds rounds up, so that a client that waits this long is never early.
+func WholeSeconds(wait time.Duration) int64 { return int64((wait + time.Second - 1) / time.Second) }

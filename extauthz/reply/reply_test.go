@@ -8,8 +8,9 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/reply"
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
 )
 
 // twoLimits opens a file whose next line is a field of its policy, or a third limit.
@@ -30,7 +31,7 @@ func TestEachDialect(t *testing.T) {
 		"x-ratelimit": {"x-ratelimit-limit": "3", "x-ratelimit-remaining": "2", "x-ratelimit-reset": "1800000098"},
 		"ietf":        {"ratelimit-policy": `"minute";q=3;w=60, "hour";q=2;w=3600`, "ratelimit": `"minute";r=2;t=60, "hour";r=1;t=3600`},
 	} {
-		got := newDesk(t, twoLimits+"    report: first\n    headers: "+dialect).send("GET /", withKey).Client
+		got := newFixture(t, twoLimits+"    report: first\n    headers: "+dialect).send("GET /", withKey).Client
 		same(t, got, want)
 		for _, value := range got {
 			if _, err := httpsfv.UnmarshalList([]string{value}); err != nil {
@@ -41,23 +42,23 @@ func TestEachDialect(t *testing.T) {
 }
 
 func TestABucketShowsItsBurstAsTheLimitAndItsRateAsTheQuota(t *testing.T) {
-	d := newDesk(t, `{default: a, policies: {a: {headers: [ratelimit, ietf], extra_headers: {X-Rate: "{limit}/{burst} {name}"},
+	f := newFixture(t, `{default: a, policies: {a: {headers: [ratelimit, ietf], extra_headers: {X-Rate: "{limit}/{burst} {name}"},
   limits: [{name: b, per: key, limit: 10, burst: 50, window: 1s, algorithm: bucket}]}}}`)
-	same(t, d.send("GET /", withKey).Client, fields{
+	same(t, f.send("GET /", withKey).Client, fields{
 		"ratelimit-limit": "50", "ratelimit-remaining": "49", "ratelimit-reset": "1",
 		"ratelimit-policy": `"b";q=10;w=1`, "ratelimit": `"b";r=49;t=1`, "x-rate": "10/50 b",
 	})
 }
 
 func TestALimitThatCostsNothingIsDescribedOnlyIfAllDo(t *testing.T) {
-	d := newDesk(t, twoLimits+"    costs: [{match: {headers: {x-member: yes}}, cost: 0, limits: [hour]}]")
-	d.sendMany(2, "GET /", withKey)
-	d.now = d.now.Add(time.Minute)
-	same(t, d.send("GET /", withKey, "x-member: yes").Client, fields{"ratelimit-limit": "3", "ratelimit-remaining": "2", "ratelimit-reset": "60"})
+	f := newFixture(t, twoLimits+"    costs: [{match: {headers: {x-member: yes}}, cost: 0, limits: [hour]}]")
+	f.sendMany(2, "GET /", withKey)
+	f.now = f.now.Add(time.Minute)
+	same(t, f.send("GET /", withKey, "x-member: yes").Client, fields{"ratelimit-limit": "3", "ratelimit-remaining": "2", "ratelimit-reset": "60"})
 }
 
 func TestOnlyABearerTokenIsToldWhatIsWrongWithIt(t *testing.T) {
-	d := newDesk(t, twoLimits+"    key_from: [header:x-api-key, basic, bearer]")
+	f := newFixture(t, twoLimits+"    key_from: [header:x-api-key, basic, bearer]")
 	const bare = `Basic realm="api", Bearer realm="api"`
 	for header, want := range map[string]string{
 		"authorization: Bearer wrong":   bare + `, error="invalid_token"`,
@@ -65,48 +66,47 @@ func TestOnlyABearerTokenIsToldWhatIsWrongWithIt(t *testing.T) {
 		"authorization: Basic d3Jvbmc6": bare,
 		"x-api-key: wrong":              bare,
 	} {
-		same(t, d.send("GET /", header).Client["www-authenticate"], want)
+		same(t, f.send("GET /", header).Client["www-authenticate"], want)
 	}
-	req := request("GET /", "authorization: Bearer secret")
-	same(t, d.write(&reply.Case{Route: d.set.Route(req), Key: prod}, req, reply.Forbidden).Client["www-authenticate"], bare+`, error="insufficient_scope"`)
+	same(t, f.sendAs(extauthz.Forbidden, "GET /", "authorization: Bearer secret").Client["www-authenticate"], bare+`, error="insufficient_scope"`)
 }
 
 func TestByDefaultTheLimitWithTheLeastLeftIsDescribed(t *testing.T) {
-	same(t, newDesk(t, twoLimits).send("GET /", withKey).Client,
+	same(t, newFixture(t, twoLimits).send("GET /", withKey).Client,
 		fields{"ratelimit-limit": "2", "ratelimit-remaining": "1", "ratelimit-reset": "3600"})
 }
 
 func TestOfSeveralRefusalsTheLongestWaitIsDescribed(t *testing.T) {
-	d := newDesk(t, twoLimits+"      - {name: second, per: key, limit: 2, window: 1s}")
-	refused := d.sendMany(3, "GET /", withKey)
+	f := newFixture(t, twoLimits+"      - {name: second, per: key, limit: 2, window: 1s}")
+	refused := f.sendMany(3, "GET /", withKey)
 	same(t, refused.Client["retry-after"], "3600")
 	same(t, refused.Body, `{"error":"Only 2 \"calls\" in 1h"}`)
 }
 
 func TestARetryAfterTheStatedWaitPasses(t *testing.T) {
 	for left, want := range map[time.Duration]string{time.Millisecond: "1", 900 * time.Millisecond: "1", time.Second: "1", 1900 * time.Millisecond: "2"} {
-		d := newDesk(t, twoLimits)
-		d.sendMany(2, "GET /", withKey)
-		d.now = d.now.Add(time.Hour - left)
-		same(t, d.send("GET /", withKey).Client["retry-after"], want)
+		f := newFixture(t, twoLimits)
+		f.sendMany(2, "GET /", withKey)
+		f.now = f.now.Add(time.Hour - left)
+		same(t, f.send("GET /", withKey).Client["retry-after"], want)
 		wait, _ := time.ParseDuration(want + "s")
-		d.now = d.now.Add(wait)
-		same(t, d.send("GET /", withKey).Status, 200)
+		f.now = f.now.Add(wait)
+		same(t, f.send("GET /", withKey).Status, 200)
 	}
 }
 
 func TestABodyKeepsTheFilesOrderTypesAndText(t *testing.T) {
-	d := newDesk(t, twoLimits+`    rejected:
+	f := newFixture(t, twoLimits+`    rejected:
       z: ["{retry_after}", "{retry_after}s", "{used}", "{remaining}", "{cost}", 429, 1.50, "7", True, ~, {}, []]
       a: "<ñ> & \\ \n{policy}.{name} {{id}} { not one }"
       "{limit}\"": {when: 2027-01-02}
 `)
-	same(t, d.sendMany(3, "GET /", withKey).Body,
+	same(t, f.sendMany(3, "GET /", withKey).Body,
 		`{"z":[3600,"3600s",2,0,1,429,1.50,"7",true,null,{},[]],"a":"<ñ> & \\ \napi.hour {id} { not one }","{limit}\"":{"when":"2027-01-02"}}`)
 }
 
 func TestAClientsRequestIDStaysTextAndIsCapped(t *testing.T) {
-	d := newDesk(t, twoLimits+`    unauthorized: {id: "{request_id}"}`+"\n"+`    extra_headers: {x-id: "{request_id}"}`)
+	f := newFixture(t, twoLimits+`    unauthorized: {id: "{request_id}"}`+"\n"+`    extra_headers: {x-id: "{request_id}"}`)
 	for sent, want := range map[string]string{
 		`","admin":true,"{policy}\`:    `","admin":true,"{policy}\`,
 		"a\r\n\x00\xff":                "a\r\n\x00\ufffd",
@@ -114,66 +114,66 @@ func TestAClientsRequestIDStaysTextAndIsCapped(t *testing.T) {
 		"a" + strings.Repeat("é", 100): "a" + strings.Repeat("é", 63) + "\ufffd",
 	} {
 		var body fields
-		if err := json.Unmarshal([]byte(d.send("GET /", "x-request-id: "+sent).Body), &body); err != nil {
+		if err := json.Unmarshal([]byte(f.send("GET /", "x-request-id: "+sent).Body), &body); err != nil {
 			t.Fatal(err)
 		}
 		same(t, body, fields{"id": want})
 	}
-	same(t, d.send("GET /", withKey, "x-request-id: a\r\nb: c").Client["x-id"], "a  b: c")
+	same(t, f.send("GET /", withKey, "x-request-id: a\r\nb: c").Client["x-id"], "a  b: c")
 }
 
 func TestOnlyGRPCCallersGetResourceExhausted(t *testing.T) {
-	d := newDesk(t, twoLimits+"    headers: []")
-	d.sendMany(2, "GET /", withKey)
+	f := newFixture(t, twoLimits+"    headers: []")
+	f.sendMany(2, "GET /", withKey)
 	grpc := fields{"retry-after": "3600", "x-envoy-ratelimited": "true", "grpc-status": "8", "grpc-retry-pushback-ms": "3600000"}
 	plain := fields{"retry-after": "3600", "x-envoy-ratelimited": "true", "content-type": "application/json"}
 	for contentType, want := range map[string]fields{"application/grpc": grpc, "application/grpc+proto": grpc, "application/grpcx": plain, "application/json": plain} {
-		same(t, d.send("POST /a.B/C", withKey, "content-type: "+contentType).Client, want)
+		same(t, f.send("POST /a.B/C", withKey, "content-type: "+contentType).Client, want)
 	}
-	same(t, d.send("POST /a.B/C", "content-type: application/grpc").Client["grpc-status"], "")
+	same(t, f.send("POST /a.B/C", "content-type: application/grpc").Client["grpc-status"], "")
 }
 
 func TestALimitOfZeroIsA403AndUnlimitedIsNotReported(t *testing.T) {
-	d := newDesk(t, twoLimits+`      - {name: closed, per: ip, limit: 0, window: 1m, match: {methods: DELETE}}
+	f := newFixture(t, twoLimits+`      - {name: closed, per: ip, limit: 0, window: 1m, match: {methods: DELETE}}
   free: {algorithm: sliding, limits: [{name: a, per: key, limit: unlimited, window: 1m}]}`)
-	same(t, d.send("DELETE /", withKey), answer{
+	same(t, f.send("DELETE /", withKey), answer{
 		Status: 403, Client: fields{"content-type": "application/json"}, Body: `{"error":"Forbidden"}`,
 		Metadata: fields{"key": "prod", "policy": "api", "limit": "closed", "verdict": "forbidden"},
-		Decision: observe.Decision{Policy: "api", Limit: "closed", Outcome: observe.Forbidden, Key: "prod", Account: "acme"},
+		Decision: extauthz.Summary{Policy: "api", Limit: "closed", Outcome: extauthz.Forbidden, Key: "prod", Account: "acme"},
 	})
-	free := d.send("GET / free", withKey)
+	free := f.send("GET / free", withKey)
 	same(t, free.Status, 200)
 	same(t, free.Client, nil)
 }
 
 func TestCostZeroShowsASpentQuotaAndPasses(t *testing.T) {
-	d := newDesk(t, twoLimits+"    report: tightest\n    costs: [{match: {paths: [/quota]}, cost: 0}]")
-	d.sendMany(2, "GET /", withKey)
-	got := d.send("GET /quota", withKey)
+	f := newFixture(t, twoLimits+"    report: tightest\n    costs: [{match: {paths: [/quota]}, cost: 0}]")
+	f.sendMany(2, "GET /", withKey)
+	got := f.send("GET /quota", withKey)
 	same(t, got.Status, 200)
 	same(t, got.Client, fields{"ratelimit-limit": "2", "ratelimit-remaining": "0", "ratelimit-reset": "3600"})
 }
 
 func TestStripKeyRemovesEveryCopyOfTheKeyAndNothingElse(t *testing.T) {
-	d := newDesk(t, twoLimits+"    strip_key: true")
-	same(t, d.send("GET /", withKey, "authorization: Bearer users-own").Removed, []string{"x-cupo-verdict", "x-api-key"})
-	same(t, d.send("GET /", withKey, "authorization: Bearer secret").Removed, []string{"x-cupo-verdict", "x-api-key", "authorization"})
+	f := newFixture(t, twoLimits+"    strip_key: true")
+	same(t, f.send("GET /", withKey, "authorization: Bearer users-own").Removed, []string{"x-cupo-verdict", "x-api-key"})
+	same(t, f.send("GET /", withKey, "authorization: Bearer secret").Removed, []string{"x-cupo-verdict", "x-api-key", "authorization"})
 
-	removed := newDesk(t, twoLimits+"    strip_key: true\n    shadow: true").send("GET /a/../b", withKey).Removed
+	removed := newFixture(t, twoLimits+"    strip_key: true\n    shadow: true").send("GET /a/../b", withKey).Removed
 	same(t, removed[len(removed)-1], "x-api-key")
 }
 
 func TestAClientsOwnIdentityHeadersAreRemovedWhereCupoHasNone(t *testing.T) {
-	d := newDesk(t, twoLimits+"    anonymous: guests\n  guests: {auth: none}\nallow_preflight: true")
-	guest := d.send("GET /")
+	f := newFixture(t, twoLimits+"    anonymous: guests\n  guests: {auth: none}\nallow_preflight: true")
+	guest := f.send("GET /")
 	same(t, guest.Upstream, fields{"x-cupo-policy": "guests"})
 	same(t, guest.Removed, []string{"x-cupo-key", "x-cupo-account", "x-cupo-plan", "x-cupo-verdict"})
-	same(t, d.send("OPTIONS /", "origin: a", "access-control-request-method: GET"),
-		answer{Status: 200, Removed: []string{"x-cupo-key", "x-cupo-account", "x-cupo-plan", "x-cupo-policy", "x-cupo-verdict"}})
+	same(t, f.send("OPTIONS /", "origin: a", "access-control-request-method: GET"),
+		answer{Status: 200, Decision: extauthz.Summary{Outcome: extauthz.Allowed}, Removed: []string{"x-cupo-key", "x-cupo-account", "x-cupo-plan", "x-cupo-policy", "x-cupo-verdict"}})
 }
 
 func TestAShadowLimitTellsEveryoneButTheClient(t *testing.T) {
-	d := newDesk(t, `
+	f := newFixture(t, `
 default: api
 policies:
   api:
@@ -184,8 +184,8 @@ policies:
       - {name: closed, per: key, limit: 0, window: 1h, shadow: true, match: {methods: DELETE}}
       - {name: key, per: key, limit: 9, window: 1m}
 `)
-	same(t, d.send("GET /trial", withKey).Upstream["x-cupo-verdict"], "allowed")
-	same(t, d.send("GET /trial", withKey), answer{
+	same(t, f.send("GET /trial", withKey).Upstream["x-cupo-verdict"], "allowed")
+	same(t, f.send("GET /trial", withKey), answer{
 		Status: 200,
 		Client: fields{
 			"ratelimit-limit": "9", "ratelimit-remaining": "7", "ratelimit-reset": "60",
@@ -193,44 +193,44 @@ policies:
 		},
 		Upstream: fields{"x-cupo-key": "prod", "x-cupo-account": "acme", "x-cupo-plan": "pro", "x-cupo-policy": "api", "x-cupo-verdict": "limited"},
 		Metadata: fields{"key": "prod", "policy": "api", "limit": "trial", "verdict": "limited"},
-		Decision: observe.Decision{Policy: "api", Limit: "trial", Outcome: observe.Limited, Shadow: true, Key: "prod", Account: "acme"},
+		Decision: extauthz.Summary{Policy: "api", Limit: "trial", Outcome: extauthz.Limited, Shadow: true, Key: "prod", Account: "acme"},
 	})
 	for line, want := range map[string]string{"DELETE /": "forbidden", "GET //trial": "invalid", "GET /": ""} {
-		got := d.send(line, withKey)
+		got := f.send(line, withKey)
 		same(t, got.Status, 200)
 		same(t, got.Upstream["x-cupo-verdict"], want)
 	}
-	refused := d.sendMany(5, "GET /trial", withKey)
+	refused := f.sendMany(5, "GET /trial", withKey)
 	same(t, refused.Client["retry-after"], "60")
-	same(t, refused.Decision, observe.Decision{Policy: "api", Limit: "key", Outcome: observe.Limited, Key: "prod", Account: "acme"})
+	same(t, refused.Decision, extauthz.Summary{Policy: "api", Limit: "key", Outcome: extauthz.Limited, Key: "prod", Account: "acme"})
 }
 
 func TestUnderAShadowPolicyTheClientSeesNothingAndTheCountsSurviveEnforcing(t *testing.T) {
-	d := newDesk(t, twoLimits+"    shadow: true")
-	blocked := reply.Case{Route: d.set.Route(request("GET /")), Key: prod}
+	f := newFixture(t, twoLimits+"    shadow: true")
 	for _, c := range []struct {
 		got          answer
 		verdict, key string
 	}{
-		{d.sendMany(2, "GET /", withKey), "allowed", "prod"},
-		{d.send("GET /", withKey), "limited", "prod"},
-		{d.send("GET /"), "unauthorized", ""},
-		{d.send("GET /a/../b", withKey), "invalid", ""},
-		{d.write(&blocked, request("GET /"), reply.Unauthorized), "unauthorized", ""},
-		{d.write(&blocked, request("GET /"), reply.Unavailable), "error", "prod"},
+		{f.sendMany(2, "GET /", withKey), "allowed", "prod"},
+		{f.send("GET /", withKey), "limited", "prod"},
+		{f.send("GET /"), "unauthorized", ""},
+		{f.send("GET /a/../b", withKey), "invalid", ""},
+		{f.sendAs(extauthz.Unauthorized, "GET /"), "unauthorized", ""},
+		{f.sendAs(extauthz.StoreDown, "GET /"), "error", "prod"},
 	} {
 		same(t, c.got.Status, 200)
 		same(t, c.got.Client, nil)
 		same(t, [2]string{c.got.Upstream["x-cupo-verdict"], c.got.Upstream["x-cupo-key"]}, [2]string{c.verdict, c.key})
 	}
-	d.set = newDesk(t, twoLimits).set
-	same(t, d.send("GET /", withKey).Status, 429)
+	f.SetConfig(configtest.Parse(t, twoLimits))
+	same(t, f.send("GET /", withKey).Status, 429)
 }
 
-func TestFaultsAreDenialsWithAJSONBody(t *testing.T) {
-	d := newDesk(t, "")
-	for verdict, status := range map[reply.Verdict]int{reply.Failed: 500, reply.Unavailable: 503, reply.Invalid: 400} {
-		got := d.write(new(reply.Case), request("GET /"), verdict)
+func TestErrorsAreDenialsWithAJSONBody(t *testing.T) {
+	f := newFixture(t, "")
+	for outcome, status := range map[extauthz.Outcome]int{extauthz.Internal: 500, extauthz.Overloaded: 503, extauthz.Invalid: 400} {
+		f.decision.Reset(outcome)
+		got := f.render(new(check.Request))
 		if got.Status != status || !json.Valid([]byte(got.Body)) || got.Client["content-type"] != "application/json" {
 			t.Errorf("want %d, got %+v", status, got)
 		}

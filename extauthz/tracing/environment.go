@@ -3,7 +3,6 @@ package tracing
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/url"
 	"os"
@@ -26,10 +25,6 @@ import (
 // not keep a replica from starting.
 func FromEnvironment(ctx context.Context, version string, log *slog.Logger) (*Tracer, error) {
 	disabled := strings.EqualFold(strings.TrimSpace(os.Getenv("OTEL_SDK_DISABLED")), "true")
-	if !disabled && slices.Equal(exporterNames(), []string{"zipkin"}) {
-		// This is no slip: it asks for spans that would never be sent.
-		return nil, errors.New("OTEL_TRACES_EXPORTER is zipkin, which cupo lacks; use otlp or none")
-	}
 	dropMalformed(log)
 	exporters := exporterNames()
 	if disabled || slices.Contains(exporters, "none") ||

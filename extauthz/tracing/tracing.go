@@ -15,7 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz"
 )
 
 // A Tracer exports spans. A nil Tracer is off, and adds nothing to a request.
@@ -34,9 +34,9 @@ func (t *Tracer) ServerOption() grpc.ServerOption {
 	))
 }
 
-// Describe adds a decision to the call's span. A Decision holds only ids and
+// Describe adds a decision to the call's span. A Summary holds only ids and
 // names from the configuration, so nothing that a client sent reaches a trace.
-func (t *Tracer) Describe(ctx context.Context, d *observe.Decision) {
+func (t *Tracer) Describe(ctx context.Context, d extauthz.Summary) {
 	if t == nil {
 		return
 	}
@@ -49,13 +49,13 @@ func (t *Tracer) Describe(ctx context.Context, d *observe.Decision) {
 			span.SetAttributes(attribute.String(name, value))
 		}
 	}
-	describe("cupo.verdict", d.Outcome.String())
+	describe("cupo.verdict", d.Outcome.Verdict())
 	describe("cupo.policy", d.Policy)
 	describe("cupo.limit", d.Limit)
 	describe("cupo.key", d.Key)
 	describe("cupo.account", d.Account)
-	if d.Outcome == observe.Error {
-		describe("cupo.cause", d.Cause.String())
+	if d.Outcome.IsError() {
+		describe("cupo.cause", d.Outcome.String())
 	}
 	if d.Shadow {
 		span.SetAttributes(attribute.Bool("cupo.shadow", true))

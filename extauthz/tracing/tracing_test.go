@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
+	"github.com/cupo-ratelimit/cupo/extauthz"
 )
 
 func with(t *testing.T, variables string) (*Tracer, error) { return logging(t, variables, io.Discard) }
@@ -39,7 +39,7 @@ func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 		}
 	}
 	var off *Tracer
-	if n := testing.AllocsPerRun(10, func() { off.Describe(t.Context(), &observe.Decision{Key: "acme"}) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { off.Describe(t.Context(), extauthz.Summary{Key: "acme"}) }); n != 0 {
 		t.Errorf("%v allocations when off", n)
 	}
 }

@@ -83,7 +83,7 @@ func (s scenario) counters() (byKey [2][]*counter, err error) {
 	}
 	meter, err := counters.NewMeter("api", "limit", algorithm, window, nil)
 	define := func(name, owner string, limit int64) *counter {
-		return &counter{name, counters.Charge{Meter: meter, Subject: counters.Known(name), Owner: counters.Known(owner), Limit: limit}}
+		return &counter{name, counters.Charge{Meter: meter, Subject: counters.Bounded(name), Owner: counters.Bounded(owner), Limit: limit}}
 	}
 	shared := []*counter{define("account", "account", s.Limit)}
 	if s.SecondItem {

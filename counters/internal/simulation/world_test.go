@@ -171,17 +171,17 @@ func (w *world) send(name string, to *replica, of []*counter, cost int64) *reque
 	w.note("%s asks %s for %d of %s", name, to.name, cost, of[0].name)
 	wasDown, disconnections, doubtfulAppends := to.down, to.disconnections, to.doubtfulAppends
 
-	admitted, err := to.limiter.Take(r, r.charges, w.Fallback)
+	reservation, err := to.limiter.Take(r, r.charges, w.Fallback)
 
 	w.sleep(name, 0)
-	r.ended, r.admitted, r.err = w.elapsed(), admitted, err
+	r.ended, r.admitted, r.err = w.elapsed(), reservation.Admitted, err
 	r.disconnected, r.unanswered = wasDown || to.disconnections != disconnections, to.killed
 	r.doubtfulAppends = int64(to.doubtfulAppends - doubtfulAppends)
 	var used []int64
 	for _, charge := range r.charges {
 		used = append(used, charge.Result.Used)
 	}
-	w.note("%s: admitted %t, used %v, wait %s, error %v", name, admitted, used, r.charges[0].Result.Wait, err)
+	w.note("%s: admitted %t, used %v, wait %s, error %v", name, r.admitted, used, r.charges[0].Result.Wait, err)
 	return r
 }
 

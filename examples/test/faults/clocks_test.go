@@ -3,45 +3,33 @@
 package faults
 
 import (
-	"log/slog"
 	"net"
 	"net/http"
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/counters/memcached"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
-	"github.com/cupo-ratelimit/cupo/extauthz"
-	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
-	"github.com/cupo-ratelimit/cupo/extauthz/server"
+	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver"
+	"github.com/cupo-ratelimit/cupo/extauthz/replica"
 )
 
 // replicaAhead adds a replica whose clock leads. It runs in this process, as a
 // child's clock can't be set.
 func (s *site) replicaAhead(lead time.Duration) client {
-	t, log := s.t, slog.New(slog.DiscardHandler)
+	t := s.t
 	t.Helper()
-	pool, err := memcached.Open(memcached.Options{Nodes: []string{s.Memcached[0].Addr}, Timeout: patience, Log: log})
+	ahead, err := replica.New(replica.Config{Now: func() time.Time { return time.Now().Add(lead) }, Flags: replica.Flags{
+		Config: s.Path(stack.ConfigFile), Keys: s.Path(stack.KeysFile), Admin: "127.0.0.1:0", LogLevel: "error",
+		Store: replica.StoreFlags{Memcached: []string{s.Memcached[0].Addr}, MemcachedTimeout: patience},
+	}})
 	testkit.Must(t, err)
-	t.Cleanup(pool.Close)
-	limiter := counters.New(counters.Options{Store: pool, Log: log, Now: func() time.Time { return time.Now().Add(lead) }})
-	t.Cleanup(limiter.Close)
-
-	service := extauthz.New(limiter, log)
-	policies, err := policy.Load(s.Path(stack.ConfigFile))
-	testkit.Must(t, err)
-	service.SetPolicies(policies)
-	set, err := keys.Load(s.Path(stack.KeysFile))
-	testkit.Must(t, err)
-	service.SetKeys(set)
+	t.Cleanup(ahead.Close)
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
-	grpc := server.New(service.Decide, server.Options{Log: log})
+	grpc := grpcserver.New(ahead, grpcserver.Options{Log: ahead.Log})
 	go grpc.Serve(listener) //nolint:errcheck // the calls would fail
 	t.Cleanup(func() { grpc.Drain(t.Context(), 0) })
 	return clientOf(t, listener.Addr().String())

@@ -15,9 +15,9 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	cupoconfig "github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
-	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
 // These files use every field of the first release, and written-keys.yaml is as
@@ -73,13 +73,13 @@ func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
 }
 
 func TestTheConfigurationOfTheFirstReleaseLoadsWithItsValues(t *testing.T) {
-	set, err := policy.Load(firstRelease + "cupo.yaml")
+	set, err := cupoconfig.Load(firstRelease + "cupo.yaml")
 	testkit.Must(t, err)
 	var got []string
-	for _, p := range set.Policies() {
+	for _, p := range set.Policies {
 		got = append(got, fmt.Sprint(p.Name, " ", p.NeedsKey, p.Shadow, " ", p.OnStoreError))
 		for _, l := range p.Limits {
-			got = append(got, fmt.Sprintf("  %s %v %d %s %s %t", l.Name, l.Per(), l.Quota.Limit, l.Window, l.Meter.Algorithm(), l.Shadow))
+			got = append(got, fmt.Sprintf("  %s %v %d %s %s %t", l.Name, l.PerNames(), l.Quota.Limit, l.Window, l.Meter.Algorithm(), l.Shadow))
 		}
 	}
 	want := []string{

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // ErrNoSuchKey is for an id that has no entry.
@@ -23,7 +23,7 @@ type NewKey struct {
 	ID, Account       string
 	Digest            keys.Digest
 	Policies          []string
-	Expires           keys.Moment
+	Expires           keys.Timestamp
 	LooksHashed       bool // its secret is 64 hex digits, as a digest would be
 }
 
@@ -68,7 +68,7 @@ func Add(path string, all ...NewKey) (added int, err error) {
 	defer t.unlock()
 	var (
 		entries []yamlfile.Pairs
-		faults  yamlfile.Faults
+		faults  yamlfile.Errors
 	)
 	for i := range all {
 		k := &all[i]
@@ -129,7 +129,7 @@ func Revoke(path, id string, lookedUp bool) error {
 	if _, err := t.existing(id, lookedUp); err != nil {
 		return err
 	}
-	var draft *yamlfile.Draft
+	var draft *yamlfile.Editor
 	if revoked := yamlfile.Literal("true"); t.entry.Kind() == yamlfile.Null {
 		draft = t.add(yamlfile.Pairs{text("id", id), {Name: "revoked", Value: revoked}})
 	} else {
@@ -179,7 +179,7 @@ func Rotate(path, id string, digest keys.Digest, overlap time.Duration) (until t
 			end = until
 		}
 		if ends[old] = end; end.After(now) {
-			previous = append(previous, yamlfile.Pairs{text("sha256", old.String()), text("until", keys.Moment{Time: end}.String())})
+			previous = append(previous, yamlfile.Pairs{text("sha256", old.String()), text("until", keys.Timestamp{Time: end}.String())})
 		}
 	}
 	draft := t.entry.Edit()
@@ -207,7 +207,7 @@ type LimitChange struct {
 	Unset    []string
 	// Check is shown a Set with only this key and only the new limits, so that
 	// a mistake elsewhere in the file does not stand in the way.
-	Check func(*keys.Set) yamlfile.Faults
+	Check func(*keys.Set) yamlfile.Errors
 }
 
 // Limit changes a key's overrides.
@@ -244,7 +244,7 @@ func Limit(path string, change LimitChange) error {
 	if err := check(alone, change.Check); err != nil {
 		return err
 	}
-	var draft *yamlfile.Draft
+	var draft *yamlfile.Editor
 	if t.entry.Kind() == yamlfile.Null {
 		draft = t.add(alone)
 	} else {
@@ -262,7 +262,7 @@ func Limit(path string, change LimitChange) error {
 	})
 }
 
-func check(entry yamlfile.Pairs, against func(*keys.Set) yamlfile.Faults) error {
+func check(entry yamlfile.Pairs, against func(*keys.Set) yamlfile.Errors) error {
 	set, err := keys.Parse(yamlfile.New("", []byte("keys: ["+yamlfile.Inline(entry)+"]")))
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 func must(t testing.TB, err error) {
@@ -42,7 +42,7 @@ func add(path, id string) error {
 }
 
 func limit(path, id string) error {
-	return Limit(path, LimitChange{ID: id, Set: keys.Limits{"api.key": {Limit: 5}}, Check: func(*keys.Set) yamlfile.Faults { return nil }})
+	return Limit(path, LimitChange{ID: id, Set: keys.Limits{"api.key": {Limit: 5}}, Check: func(*keys.Set) yamlfile.Errors { return nil }})
 }
 
 // A style is a way to write a file: what comes before, in, between and after its entries.
@@ -166,7 +166,7 @@ func TestANewFileIsPrivate(t *testing.T) {
 func TestASaveFromAnEditorMeanwhileIsNotOverwritten(t *testing.T) {
 	const saved = "keys: [{id: a, revoked: true}]"
 	path := file(t, "keys: [{id: a}]")
-	err := Limit(path, LimitChange{ID: "a", Set: keys.Limits{"api.key": {Limit: 5}}, Check: func(*keys.Set) yamlfile.Faults {
+	err := Limit(path, LimitChange{ID: "a", Set: keys.Limits{"api.key": {Limit: 5}}, Check: func(*keys.Set) yamlfile.Errors {
 		must(t, os.WriteFile(path, []byte(saved), 0o600))
 		return nil
 	}})

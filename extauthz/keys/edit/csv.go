@@ -15,8 +15,8 @@ import (
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 type row struct {
@@ -70,7 +70,7 @@ func ReadCSV(name string, input io.Reader, options CSVOptions) ([]NewKey, error)
 		return nil, faults.Err()
 	}
 	if len(rows) == 0 {
-		return nil, yamlfile.Faults{{File: name, Problem: "there are no keys in it", Fix: "give a line of ID,SECRET[,ACCOUNT] for each"}}
+		return nil, yamlfile.Errors{{File: name, Problem: "there are no keys in it", Fix: "give a line of ID,SECRET[,ACCOUNT] for each"}}
 	}
 	var (
 		all     = make([]NewKey, 0, len(rows))
@@ -106,7 +106,7 @@ func readRows(name string, data []byte) ([]row, error) {
 	for {
 		cells, err := reader.Read()
 		if cause, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, yamlfile.Faults{{File: name, Line: cause.StartLine, Problem: cause.Err.Error(), Fix: `put the whole value in quotes, and double each " inside it`}}
+			return nil, yamlfile.Errors{{File: name, Line: cause.StartLine, Problem: cause.Err.Error(), Fix: `put the whole value in quotes, and double each " inside it`}}
 		}
 		if err != nil { // the end, as memory can't fail to be read
 			return rows, nil

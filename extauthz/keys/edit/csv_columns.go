@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // Columns are the headings under which an export has cupo's values. Those that
@@ -41,7 +41,7 @@ func (c *Columns) UnmarshalText(text []byte) error {
 
 // layout finds the columns in a header. Its faults list no cell of that row,
 // which holds a secret if the file turns out to have no header.
-func (c Columns) layout(header row, hashed bool) (l layout, faults yamlfile.Faults) {
+func (c Columns) layout(header row, hashed bool) (l layout, faults yamlfile.Errors) {
 	find := func(heading string) int {
 		isIt := func(cell string) bool { return strings.EqualFold(cell, heading) }
 		switch i := slices.IndexFunc(header.cells, isIt); {

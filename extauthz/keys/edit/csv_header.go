@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
 // A layout is the column of each value, or -1.
@@ -41,7 +41,7 @@ func (r row) repeats(header row) bool {
 
 // readHeader takes any header off the rows. A header or a total that is taken
 // for a key makes a secret that anyone can guess, so anything doubtful is a fault.
-func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults yamlfile.Faults) {
+func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults yamlfile.Errors) {
 	l = layout{id: 0, secret: 1, account: 2, expires: -1, width: 3, hashed: options.Hashed}
 	first := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 }) // after any title
 	if first < 0 {
@@ -72,7 +72,7 @@ func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults ya
 }
 
 // knownLayout reads a header that has the usual names for cupo's columns.
-func knownLayout(header row, hashed bool) (l layout, isHeader bool, faults yamlfile.Faults) {
+func knownLayout(header row, hashed bool) (l layout, isHeader bool, faults yamlfile.Errors) {
 	l = layout{
 		id: header.column(idHeading), secret: max(header.column(secretHeading), header.column(hashHeading)), account: header.column(accountHeading),
 		expires: -1, width: len(header.cells), hashed: hashed,
@@ -140,7 +140,7 @@ func sameStem(a, b string) bool {
 }
 
 // strays finds a total, or another export's header, among rows of random secrets.
-func (l layout) strays(rows []row) (faults yamlfile.Faults) {
+func (l layout) strays(rows []row) (faults yamlfile.Errors) {
 	if !slices.ContainsFunc(rows, func(r row) bool { return looksRandom(r.cell(l.secret)) }) {
 		return nil
 	}

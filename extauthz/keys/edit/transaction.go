@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/yamlfile"
 )
 
 // A transaction is the keys files, locked and found valid.
@@ -58,7 +58,7 @@ func (t *transaction) read(create bool) error {
 			t.versions[path] = info
 		}
 	}
-	fault, _ := errors.AsType[yamlfile.Faults](err)
+	fault, _ := errors.AsType[yamlfile.Errors](err)
 	_, statErr := os.Stat(t.path)
 	if nothingYet := errors.Is(statErr, fs.ErrNotExist) || fault != nil && fault[0].Problem == keys.NoFiles; !nothingYet || !create {
 		if t.files, err = keys.Read(t.path); err != nil {
@@ -87,7 +87,7 @@ func (t *transaction) notice(part yamlfile.Node, id string) {
 }
 
 // add is a draft with new entries after the last.
-func (t *transaction) add(entries ...yamlfile.Pairs) *yamlfile.Draft {
+func (t *transaction) add(entries ...yamlfile.Pairs) *yamlfile.Editor {
 	draft := t.tail.Edit()
 	draft.Append("keys", entries)
 	return draft
@@ -95,7 +95,7 @@ func (t *transaction) add(entries ...yamlfile.Pairs) *yamlfile.Draft {
 
 // commit saves the draft, once it has been loaded as a server would load it and
 // found to do what was meant, and nothing to any key but id.
-func (t *transaction) commit(draft *yamlfile.Draft, id string, meant func(after *keys.Set) bool) error {
+func (t *transaction) commit(draft *yamlfile.Editor, id string, meant func(after *keys.Set) bool) error {
 	edited, err := draft.File()
 	if err != nil {
 		return err

@@ -6,43 +6,35 @@ import (
 	"context"
 	"log"
 	"net"
+	"net/http"
 	"os"
-	"time"
 
-	"github.com/cupo-ratelimit/cupo/extauthz/observe"
-	"github.com/cupo-ratelimit/cupo/extauthz/server"
-	"github.com/cupo-ratelimit/cupo/extauthz/wire"
+	"github.com/cupo-ratelimit/cupo/cmd/cupo/gc"
+	"github.com/cupo-ratelimit/cupo/extauthz"
+	"github.com/cupo-ratelimit/cupo/extauthz/check"
+	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver"
 )
 
-// The headers of one of cupo's admissions, so that Envoy has the same work to do.
-var (
-	toClient = []wire.Header{
-		wire.NewHeader("ratelimit-limit", "300"),
-		wire.NewHeader("ratelimit-remaining", "300"),
-		wire.NewHeader("ratelimit-reset", "60"),
-	}
-	toUpstream = []wire.Header{
-		wire.NewHeader("x-cupo-key", "key-00000000"),
-		wire.NewHeader("x-cupo-account", "account-00000000"),
-		wire.NewHeader("x-cupo-policy", "tiered"),
-	}
-)
+// admitAll answers every request like one of cupo's admissions, so that Envoy has the same work to do.
+type admitAll struct{}
 
-func admit(_ context.Context, _ time.Time, _ *wire.Request, response *wire.Response) observe.Decision {
-	response.Allow()
-	for _, h := range toClient {
-		response.ClientHeader(h)
-	}
-	for _, h := range toUpstream {
-		response.UpstreamHeader(h)
-	}
-	response.Remove("x-cupo-plan")
-	response.Remove("x-cupo-verdict")
-	return observe.Decision{}
+func (admitAll) Check(_ context.Context, _ *check.Request, out *check.Reply) extauthz.Summary {
+	out.Reset()
+	out.Status = http.StatusOK
+	out.Client.Add("ratelimit-limit", "300")
+	out.Client.Add("ratelimit-remaining", "300")
+	out.Client.Add("ratelimit-reset", "60")
+	out.Upstream.Add("x-cupo-key", "key-00000000")
+	out.Upstream.Add("x-cupo-account", "account-00000000")
+	out.Upstream.Add("x-cupo-policy", "tiered")
+	out.Remove = append(out.Remove, "x-cupo-plan", "x-cupo-verdict")
+	return extauthz.Summary{Outcome: extauthz.Allowed}
 }
 
+func (admitAll) Refused(extauthz.Outcome) {}
+
 func main() {
-	server.TuneCollector()
+	gc.Tune()
 	if len(os.Args) != 2 {
 		log.Fatal("usage: floor HOST:PORT")
 	}
@@ -50,5 +42,5 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	log.Fatal(server.New(admit, server.Options{}).Serve(listener))
+	log.Fatal(grpcserver.New(admitAll{}, grpcserver.Options{}).Serve(listener))
 }

@@ -18,6 +18,7 @@ policies:
     algorithm: first-request
     limits: [{name: key, per: key, limit: 3, window: 2s}]
   two-items:
+    report: first
     algorithm: first-request
     limits:
       - {name: key, per: key, limit: 60, window: 1h}

@@ -1,0 +1,33 @@
+// Package gc suits Go's garbage collector to a server.
+package gc
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// ballast is never touched, so it is never resident. The collector counts it as
+// live all the same, so between cycles the heap grows by 64 MB and half of what
+// is really live. GOGC=400 is as fast, but makes a large heap five times its size.
+var ballast []byte
+
+// Tune sets the collector's pace, unless GOGC or
+// GOMEMLIMIT is set. Call it first, while the heap is fresh: memory that has
+// been used before would be cleared, and so touched.
+func Tune() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		ballast = make([]byte, 128<<20)
+		debug.SetGCPercent(50)
+	}
+}
+
+// CollectOften keeps the heap close to what is live until restore is called,
+// for a spell that makes much garbage. Spells must not overlap. Like
+// [Tune], it leaves an operator's own settings alone.
+func CollectOften() (restore func()) {
+	if ballast == nil {
+		return func() {}
+	}
+	usual := debug.SetGCPercent(20)
+	return func() { debug.SetGCPercent(usual) }
+}

@@ -1,0 +1,130 @@
+// Package yamlfile reads cupo's YAML and JSON files strictly, and says where
+// each fault is and how to fix it. A struct describes a file once, for both
+// decoding and its JSON Schema: see [Node.Decode].
+package yamlfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the most text that is parsed at once, as its tree takes ten times
+// the memory or more. [File.Parts] reads files that are larger.
+const MaxSize = 4 << 20
+
+// A File is the text of one YAML document.
+type File struct {
+	name   string
+	text   []byte // UTF-8, with no byte order mark
+	marked bool   // it was saved with one
+}
+
+// Name is what faults call the file: its path, if it was read from one.
+func (f *File) Name() string { return f.name }
+
+// Text is the file as UTF-8, with no byte order mark. It must not be changed.
+func (f *File) Text() []byte { return f.text }
+
+// Bytes is the file as UTF-8, with a byte order mark if it had one.
+func (f *File) Bytes() []byte {
+	if f.marked {
+		return append([]byte("\ufeff"), f.text...)
+	}
+	return f.text
+}
+
+// Load decodes the file at path into the struct that into points to. Its error
+// is always [Faults].
+func Load[T any](path string, into *T) error {
+	file, err := Read(path, MaxSize)
+	if err != nil {
+		return err
+	}
+	return Unmarshal(file, into)
+}
+
+// Unmarshal decodes the whole file. Its error is always [Faults].
+func Unmarshal[T any](file *File, into *T) error {
+	root, err := file.Root()
+	if err != nil {
+		return err
+	}
+	return root.Decode(into).Err()
+}
+
+// Read reads a file of at most limit bytes. Its error is always [Faults].
+func Read(path string, limit int64) (*File, error) {
+	data, err := readAtMost(path, limit)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, Errors{{File: path, Problem: pathErr.Err.Error(), Fix: "check the path and its permissions"}}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(path, data), nil
+}
+
+func readAtMost(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > limit {
+		return nil, TooLarge(path, limit)
+	}
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(file, limit+1)); err != nil {
+		return nil, err
+	}
+	if int64(data.Len()) > limit { // a pipe has no size
+		return nil, TooLarge(path, limit)
+	}
+	return data.Bytes(), nil
+}
+
+// TooLarge is the refusal of input past its limit in bytes.
+func TooLarge(path string, limit int64) Errors {
+	return Errors{{File: path, Problem: fmt.Sprintf("larger than the limit of %d MiB", limit>>20), Fix: "make it smaller"}}
+}
+
+// New is a file held in memory. Faults call it name.
+func New(name string, data []byte) *File {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders replace, and never fail
+	return &File{name: name, text: joinSurrogates(text), marked: len(text) != len(data)}
+}
+
+var surrogatePair = regexp.MustCompile(`\\\\|(?i)\\ud[89ab]..\\ud[c-f]..`)
+
+// joinSurrogates spells out the one escape that JSON has and YAML lacks.
+func joinSurrogates(text []byte) []byte {
+	if !bytes.Contains(text, []byte(`\u`)) || !json.Valid(text) {
+		return text
+	}
+	return surrogatePair.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if escape[1] == '\\' || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
+}
+
+// Root parses the whole file. Its error is always [Faults].
+func (f *File) Root() (Node, error) {
+	whole := &part{file: f, end: len(f.text), firstLine: 1}
+	return whole.parse(anchors{}, fileAllowance(len(f.text)))
+}
