@@ -16,7 +16,7 @@ func (s *Config) CheckKeys(set *keys.Set) yamlfile.Errors {
 }
 
 // CheckReferences finds what a keys file or a looked-up key names that s lacks
-// or forbids. An override at fault has no effect, unless it is only too small
+// or forbids. Such an override has no effect, unless it is only too small
 // for some cost, which then gets a 403.
 func (s *Config) CheckReferences(references []keys.Reference) (errs yamlfile.Errors) {
 	const enough = 1000 // each takes a search for the name that was meant

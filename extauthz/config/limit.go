@@ -63,7 +63,7 @@ func (c *compiler) limit(p *policy.Policy, e *limitEntry, inherited algorithmNam
 	return l
 }
 
-// meter is nil if the limit has a fault.
+// meter is nil if the limit has an error.
 func (c *compiler) meter(l *policy.Limit, e *limitEntry, name algorithmName) *counters.Meter {
 	if !name.Given() {
 		c.errs.Add(e.Position, fmt.Sprintf("limit %q has no algorithm", l.Name), "set algorithm, here or on its policy, to "+algorithms)

@@ -71,7 +71,7 @@ func (c *compiler) overrides(l *policy.Limit, written entries[keys.Quota]) {
 	for _, e := range written {
 		*c.costErrors(l) = append(*c.costErrors(l), checkQuota(l, e.value, e.Position)...)
 		before := countOverrides(o)
-		// A name may be a header's value, so no fault repeats it.
+		// A name may be a header's value, so no error repeats it.
 		switch network, isNetwork := parseNetwork(e.name); {
 		case len(l.Per) == 0: // reported already
 			continue
