@@ -90,8 +90,8 @@ func compile(source *yamlfile.File) (*Config, error) {
 	if c.atMost(f.Position, len(f.Policies), maxPolicies, "policies") {
 		c.file(&f)
 	}
-	if err := c.errs.Err(); err != nil {
-		return nil, err
+	if len(c.errs) > 0 {
+		return nil, append(c.errs, c.config.Warnings...).Err() // so that one round of edits can fix them all
 	}
 	return c.config, nil
 }

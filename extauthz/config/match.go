@@ -52,6 +52,8 @@ func (c *compiler) path(path text) paths.Pattern {
 		c.errs.Add(path.Position, fmt.Sprintf("path %q %s", path.Value, s.problem), s.fix)
 	case s != nil:
 		c.config.Warnings.Add(path.Position, fmt.Sprintf("path %q %s", path.Value, s.problem), s.fix)
+	case path.Value == "/" || strings.HasSuffix(path.Value, "/*"): // nginx and Express would take these for prefixes
+		c.config.Notes.Add(path.Position, fmt.Sprintf("note: path %q does not take in deeper paths", path.Value), "if it should, end it in /**")
 	}
 	return pattern
 }

@@ -72,7 +72,7 @@ func TestSoundFilesHaveNoWarningsOrNotes(t *testing.T) {
 		configtest.WithLimit("") + "    costs: [{match: {paths: [/export*]}, cost: 5}]",
 		configtest.WithLimit("per: header:x-a, overrides: {'bot*': 1}"),
 	}
-	for _, path := range []string{"/", "/v1/a:cancel", "/v1/{name}:cancel", "/$metadata", "/wiki/Go_(game)", "/c++", "/a%5B0%5D", "/report.*", "/files/*.*", "/.well-known/*", "/my files"} {
+	for _, path := range []string{"/a/{id}", "/v1/a:cancel", "/v1/{name}:cancel", "/$metadata", "/wiki/Go_(game)", "/c++", "/a%5B0%5D", "/report.*", "/files/*.*", "/.well-known/**", "/my files"} {
 		configs = append(configs, withPath(path))
 	}
 	for _, value := range []string{"*bot*", "curl/8.*", "*.example.com", "Mozilla/5.0 (X11; Linux)", "auth0|5f7c8ec7", `a\|b`, `gzip\, br`, `DOMAIN\user`, "*/*;q=0.8", "application/vnd.api+json"} {
@@ -87,6 +87,19 @@ func TestSoundFilesHaveNoWarningsOrNotes(t *testing.T) {
 		if set, err := config.Load(path); err != nil || len(set.Warnings) > 0 {
 			t.Errorf("%s: %v, %+v", path, err, set)
 		}
+	}
+}
+
+func TestAPathThatOthersTakeForAPrefixGetsANote(t *testing.T) {
+	for _, path := range []string{"/", "/*", "/api/*"} {
+		wantOne(t, path, configtest.Parse(t, withPath(path)).Notes, "does not take in deeper paths; if it should, end it in /**")
+	}
+}
+
+func TestWarningsAreListedBesideErrors(t *testing.T) {
+	_, err := config.Parse("cupo.yaml", []byte(withPath("/api/")+"trusted_hops: -1"))
+	if err == nil || !strings.Contains(err.Error(), "6: path") || !strings.Contains(err.Error(), "7: trusted_hops") {
+		t.Errorf("got %v", err)
 	}
 }
 
