@@ -93,13 +93,9 @@ typed_config:
 	}})
 	testkit.Must(t, err)
 	defer e.Kill()
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, e.URL()+"/ping", nil)
-	request.Header.Set("X-API-Key", "secret-a")
-	response, err := http.DefaultClient.Do(request)
-	testkit.Must(t, err)
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK || response.Header.Get("RateLimit-Remaining") != "1" {
-		t.Errorf("through Envoy: %s, %v", response.Status, response.Header)
+	response := testkit.Get(t, e.URL()+"/ping", "X-API-Key", "secret-a")
+	if response.Status != http.StatusOK || response.Header.Get("RateLimit-Remaining") != "1" {
+		t.Errorf("through Envoy: %d, %v", response.Status, response.Header)
 	}
 	testkit.Eventually(t, "Envoy's health check to pass", func() bool { n, _ := e.Stat("cluster.cupo.health_check.success"); return n > 0 })
 

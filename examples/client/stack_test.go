@@ -15,6 +15,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 const secret = "a-consumers-secret"
@@ -22,7 +23,7 @@ const secret = "a-consumers-secret"
 // limitedAPI starts two replicas with these limits, behind a real Envoy.
 func limitedAPI(t *testing.T, limits string, upstream http.HandlerFunc) *stack.Stack {
 	t.Helper()
-	return stack.For(t, stack.Options{
+	return stacktest.Start(t, stack.Options{
 		Config:   "{default: api, policies: {api: {limits: [" + limits + "]}}}",
 		Keys:     stack.KeysYAML(stack.Key{ID: "consumer", Secret: secret}),
 		Replicas: 2,

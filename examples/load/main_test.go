@@ -9,11 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func TestARealStackPassesOnlyWithTheRightLimits(t *testing.T) {
-	t.Setenv("CUPO_MEMCACHED_TIMEOUT", "30s") // a crowded machine is no outage
 	for name, c := range map[string]struct{ importer, want string }{
 		"as shipped":   {"", "exact"},
 		"one too many": {"limits: {tiered.writes: 61}", "under-enforced: 1 wrongly admitted"},
@@ -29,7 +28,7 @@ func TestARealStackPassesOnlyWithTheRightLimits(t *testing.T) {
 				callers.cycle = append(callers.cycle, importer)
 			}
 			var out strings.Builder
-			err := run(t.Context(), s, callers, stack.Patient(stackFor(callers)), &out)
+			err := run(t.Context(), s, callers, stacktest.WithDefaults(stackFor(callers)), &out)
 			if (err == nil) != (c.want == "exact") || !strings.Contains(out.String(), c.want) {
 				t.Errorf("got %v, want %q in:\n%s", err, c.want, &out)
 			}

@@ -4,8 +4,7 @@ package main
 
 import (
 	"database/sql"
-	"io"
-	"net/http"
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // A deployment is the example's cupo.yaml and backend, behind a real Envoy.
@@ -33,7 +33,7 @@ func deploy(t *testing.T) deployment {
 	config, err := os.ReadFile("cupo.yaml")
 	testkit.Must(t, err)
 	quicker := strings.NewReplacer("http://127.0.0.1:8081", server.URL, "ttl: 30s", "ttl: 200ms", "timeout: 100ms", "timeout: 5s")
-	return deployment{t, stack.For(t, stack.Options{
+	return deployment{t, stacktest.Start(t, stack.Options{
 		Config: quicker.Replace(string(config)),
 		Keys:   "keys: []\n",
 		Files:  map[string]string{"lookup.token": token + "\n"},
@@ -50,15 +50,8 @@ func (d deployment) issue(id, account, plan string) string {
 // get is the status, the limit in force and the body, on one line.
 func (d deployment) get(secret string) string {
 	d.Helper()
-	request, err := http.NewRequestWithContext(d.Context(), http.MethodGet, d.URL()+"/v1/orders", nil)
-	testkit.Must(d.T, err)
-	request.Header.Set("X-API-Key", secret)
-	response, err := http.DefaultClient.Do(request)
-	testkit.Must(d.T, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	testkit.Must(d.T, err)
-	return response.Status[:3] + " limit=" + response.Header.Get("RateLimit-Limit") + " " + string(body)
+	response := testkit.Get(d.T, d.URL()+"/v1/orders", "X-API-Key", secret)
+	return fmt.Sprintf("%d limit=%s %s", response.Status, response.Header.Get("RateLimit-Limit"), response.Body)
 }
 
 func (d deployment) expect(secret, want string) {

@@ -13,6 +13,12 @@ type Key struct {
 	Fields string
 }
 
+// NewKey returns a key whose secret is SecretOf its id. The account may be empty.
+func NewKey(id, account string) Key { return Key{ID: id, Account: account, Secret: SecretOf(id)} }
+
+// SecretOf returns the secret of the key that NewKey makes for an id.
+func SecretOf(id string) string { return "secret-of-" + id + "-0123456789abcdef" }
+
 // KeysYAML returns the text of a keys.yaml. An accounts section may be added to its end.
 func KeysYAML(keys ...Key) string {
 	if len(keys) == 0 {

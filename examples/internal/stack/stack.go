@@ -82,37 +82,6 @@ func Start(o Options) (*Stack, error) {
 	return s, nil
 }
 
-// T is the part of testing.TB that For uses.
-type T interface {
-	tool.T
-	Error(args ...any)
-}
-
-// For starts a stack that lasts as long as the test, and fails the test if a
-// replica crashed or met a data race. Unless the options say otherwise, Envoy
-// has one worker and waits for cupo as long as a crowded machine may need.
-func For(t T, o Options) *Stack {
-	t.Helper()
-	s, err := Start(Patient(o))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := s.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	return s
-}
-
-// Patient returns the options with the defaults that For describes.
-func Patient(o Options) Options {
-	o.Envoy.Workers = cmp.Or(o.Envoy.Workers, 1)
-	o.Envoy.Timeout = cmp.Or(o.Envoy.Timeout, 30*time.Second)
-	o.Envoy.Edits = append([]envoytest.Edit{envoytest.Set(envoytest.Clusters+"/cupo/health_checks/0/timeout", "10s")}, o.Envoy.Edits...)
-	return o
-}
-
 func (s *Stack) findBinary(o Options) (err error) {
 	if o.Binary == "" {
 		s.Binary, err = Build()
@@ -190,6 +159,18 @@ func (s *Stack) AwaitHealthy(n int) error {
 			return fmt.Errorf("envoy finds %d replicas healthy, not %d: %w", healthy, n, context.DeadlineExceeded)
 		}
 	}
+}
+
+// Metric returns the sum of Replica.Metric over the replicas.
+func (s *Stack) Metric(name string, labels ...string) (sum float64, err error) {
+	for _, replica := range s.Replicas {
+		value, err := replica.Metric(name, labels...)
+		if err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, nil
 }
 
 // URL returns the base of the URLs that clients use, with no slash at the end.

@@ -3,7 +3,6 @@
 package stack_test
 
 import (
-	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -12,26 +11,22 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 var key = stack.Key{ID: "one", Account: "acme", Secret: "secret", Fields: "limits: {tiered.key: 5}"}
 
 func wantRemaining(t *testing.T, s *stack.Stack, want string) {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL(), nil)
-	testkit.Must(t, err)
-	request.Header.Set("X-API-Key", key.Secret)
-	reply, err := http.DefaultClient.Do(request)
-	testkit.Must(t, err)
-	defer reply.Body.Close()
+	reply := testkit.Get(t, s.URL(), "X-API-Key", key.Secret)
 	if got := reply.Header.Get("RateLimit-Remaining"); got != want {
-		t.Fatalf("got %s with %q remaining, want %s", reply.Status, got, want)
+		t.Fatalf("got %d with %q remaining, want %s", reply.Status, got, want)
 	}
 }
 
 func TestAReplicaStartedAgainFindsItsCountsInTheNodeThatViaNamed(t *testing.T) {
 	other := tool.MemcachedFor(t)
-	s := stack.For(t, stack.Options{
+	s := stacktest.Start(t, stack.Options{
 		Keys: stack.KeysYAML(key), Env: []string{"CUPO_DRAIN=0s"},
 		Via: func(int, string) (string, error) { return other.Addr, nil },
 	})
@@ -47,7 +42,7 @@ func TestAReplicaStartedAgainFindsItsCountsInTheNodeThatViaNamed(t *testing.T) {
 }
 
 func TestCloseReportsACrashAndLeavesNothingBehind(t *testing.T) {
-	s, err := stack.Start(stack.Patient(stack.Options{Keys: stack.KeysYAML(key), Replicas: 2}))
+	s, err := stack.Start(stacktest.WithDefaults(stack.Options{Keys: stack.KeysYAML(key), Replicas: 2}))
 	testkit.Must(t, err)
 	testkit.Must(t, s.Replicas[1].Signal(syscall.SIGQUIT))
 	<-s.Replicas[1].Ended()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+	"github.com/cupo-ratelimit/cupo/examples/internal/quota"
 )
 
 const (
@@ -83,12 +84,13 @@ func judgeVerdicts(c contestant, w workload, l *ledger) error {
 		return fmt.Errorf("no reply was a %d; replies by status: %v", w.status, l.statuses)
 	}
 	if w.runaway && c.decides() {
-		least, most := min(w.limits.key, l.sent)-lost, w.limits.key*l.windows(c, w)
+		tally := quota.Tally{Admitted: l.statuses[http.StatusOK], Refused: l.statuses[http.StatusTooManyRequests], Lost: lost}
+		most := w.limits.key * l.windows(c, w)
 		if c.lags {
 			most += lagAllowed
 		}
-		if admitted := l.statuses[http.StatusOK]; admitted < least || admitted > most {
-			return fmt.Errorf("admitted %d of a runaway key's requests, not %d to %d", admitted, least, most)
+		if tally.RefusedEarly(w.limits.key) || tally.Excess(most) > 0 {
+			return fmt.Errorf("admitted %d of a runaway key's requests, not %d to %d", tally.Admitted, w.limits.key-lost, most)
 		}
 	}
 	return nil

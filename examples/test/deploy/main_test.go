@@ -172,15 +172,8 @@ func ask(t *testing.T, method, url string, headerPairs ...string) reply {
 
 func askWith(t *testing.T, client *http.Client, method, url string, headerPairs ...string) reply {
 	t.Helper()
-	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
-	testkit.Must(t, err)
-	for pair := range slices.Chunk(headerPairs, 2) {
-		req.Header.Set(pair[0], pair[1])
-	}
-	resp, err := client.Do(req)
-	testkit.Must(t, err)
-	defer resp.Body.Close()
-	return reply{resp.StatusCode, resp.Header}
+	response := testkit.Send(t, client, method, url, headerPairs...)
+	return reply{response.Status, response.Header}
 }
 
 // want checks a reply's status, and pairs of a header and its only value. An empty value means no such header.

@@ -23,6 +23,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func dial(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientConn {
@@ -71,11 +72,11 @@ envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
 	// A client that would retry at once is told to wait, for longer than it has.
 	retrying := grpc_health_v1.NewHealthClient(dial(t, s.Envoy.Addr, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy":
 		{"maxAttempts": 4, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["RESOURCE_EXHAUSTED"]}}]}`)))
-	before := metric(t, s, decisions, `outcome="limited"`)
+	before := stacktest.Metric(t, s, decisions, `outcome="limited"`)
 	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), "x-api-key", keyOnItsOwn.Secret), 2*time.Second)
 	defer cancel()
 	_, err = retrying.Check(ctx, &grpc_health_v1.HealthCheckRequest{})
-	if tries := metric(t, s, decisions, `outcome="limited"`) - before; status.Code(err) != codes.DeadlineExceeded || tries != 1 {
+	if tries := stacktest.Metric(t, s, decisions, `outcome="limited"`) - before; status.Code(err) != codes.DeadlineExceeded || tries != 1 {
 		t.Errorf("got %v after %v tries", err, tries)
 	}
 }

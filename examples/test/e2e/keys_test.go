@@ -14,6 +14,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // hourly lets no window turn while a test runs, and /quota shows the count without changing it.
@@ -28,7 +29,7 @@ policies:
 
 func keysCommand(t *testing.T, s *stack.Stack, stdin string, args ...string) string {
 	t.Helper()
-	return strings.TrimSuffix(cupo(t, s, stdin, append(append([]string{"keys"}, args...), "--keys", stack.KeysFile)...), "\n")
+	return strings.TrimSuffix(stacktest.Cupo(t, s, stdin, append(append([]string{"keys"}, args...), "--keys", stack.KeysFile)...), "\n")
 }
 
 func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
@@ -131,7 +132,7 @@ func TestKeysComeFromEveryFileOfADirectory(t *testing.T) {
 	as(t, s, keys[2]).settles("/quota", 200)
 	testkit.Must(t, os.Remove(s.Path("keys/a.yaml")))
 	as(t, s, keys[0]).settles("/quota", 401)
-	cupo(t, s, "", "keys", "revoke", keys[1].ID, "--keys", "keys")
+	stacktest.Cupo(t, s, "", "keys", "revoke", keys[1].ID, "--keys", "keys")
 	as(t, s, keys[1]).settles("/quota", 401)
 }
 

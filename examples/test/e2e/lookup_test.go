@@ -15,6 +15,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 const lookupToken = "token-of-the-backend"
@@ -216,7 +217,7 @@ func TestABackendSlowerThanTheTimeoutStillAdmitsAndRevokes(t *testing.T) {
 	c.settles("/quota", 200)
 	b.change(func() { clear(b.entries) })
 	c.settles("/quota", 401)
-	if metric(t, s, "cupo_lookups_late_total") < 2 || !strings.Contains(s.Replicas[0].Log(), "answered after the timeout") {
+	if stacktest.Metric(t, s, "cupo_lookups_late_total") < 2 || !strings.Contains(s.Replicas[0].Log(), "answered after the timeout") {
 		t.Error("the late answers were not reported")
 	}
 }
@@ -236,9 +237,9 @@ func TestAnAnswerThatNamesWhatDoesNotExistIsLoggedAndCounted(t *testing.T) {
 	}
 	as(t, s, policy).get("/").want(403)
 	for _, want := range []string{"gold", "api.kye", "apj", "a key's secret"} {
-		testkit.Eventually(t, want+" in the log", func() bool { return strings.Contains(s.Replicas[0].Log(), want) })
+		stacktest.AwaitLog(t, s.Replicas[0], want)
 	}
-	if got := metric(t, s, "cupo_lookups_mismatched_total"); got != 4 || strings.Contains(s.Replicas[0].Log(), exposed.Secret) {
+	if got := stacktest.Metric(t, s, "cupo_lookups_mismatched_total"); got != 4 || strings.Contains(s.Replicas[0].Log(), exposed.Secret) {
 		t.Errorf("counted %v of 4, or logged a secret", got)
 	}
 }
@@ -268,7 +269,7 @@ func TestAFloodFromOneAddressLeavesLookupsForTheOthers(t *testing.T) {
 			}
 		})
 	}
-	testkit.Eventually(t, "the flood to use up its lookups", func() bool { return metric(t, s, "cupo_lookups_turned_away_total") > 500 })
+	testkit.Eventually(t, "the flood to use up its lookups", func() bool { return stacktest.Metric(t, s, "cupo_lookups_turned_away_total") > 500 })
 	for _, k := range customers {
 		as(t, s, k).with("X-Forwarded-For", freshAddress()).get("/quota").want(200)
 	}

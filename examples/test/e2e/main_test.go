@@ -17,6 +17,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func TestMain(m *testing.M) {
@@ -57,38 +58,24 @@ func shared(t *testing.T, name string, options func() stack.Options) *stack.Stac
 	sharedUsers[t.Name()] = t
 
 	if sharedStacks[name] == nil {
-		s, err := stack.Start(stack.Patient(forTests(options())))
+		s, err := stack.Start(stacktest.WithDefaults(withMirror(options())))
 		testkit.Must(t, err)
 		sharedStacks[name] = s
 	}
-	showLogsOnFailure(t, sharedStacks[name])
+	stacktest.ShowLogsOnFailure(t, sharedStacks[name])
 	return sharedStacks[name]
 }
 
 // own starts a stack for one test.
 func own(t *testing.T, o stack.Options) *stack.Stack {
 	t.Helper()
-	s := stack.For(t, forTests(o))
-	showLogsOnFailure(t, s)
-	return s
+	return stacktest.Start(t, withMirror(o))
 }
 
-func forTests(o stack.Options) stack.Options {
+// withMirror makes mirror the upstream.
+func withMirror(o stack.Options) stack.Options {
 	o.Upstream = http.HandlerFunc(mirror)
-	// On a crowded machine memcached may go 100 ms without a core, and counts are exact only while it answers.
-	o.Env = append(o.Env, "CUPO_MEMCACHED_TIMEOUT=10s")
 	return o
-}
-
-func showLogsOnFailure(t *testing.T, s *stack.Stack) {
-	t.Cleanup(func() {
-		if !t.Failed() {
-			return
-		}
-		for i, replica := range s.Replicas {
-			t.Logf("replica %d:\n%s", i, replica.Log())
-		}
-	})
 }
 
 // mirror is the upstream. It replies with the headers it got, and with the
@@ -139,21 +126,4 @@ func awaitRoomIn(period time.Duration) {
 	if left := time.Until(time.Now().Truncate(period).Add(period)); left < 12*time.Second {
 		time.Sleep(left)
 	}
-}
-
-func cupo(t *testing.T, s *stack.Stack, stdin string, args ...string) string {
-	t.Helper()
-	stdout, err := s.Cupo(t.Context(), stdin, args...)
-	testkit.Must(t, err)
-	return stdout
-}
-
-func metric(t *testing.T, s *stack.Stack, name string, labels ...string) (sum float64) {
-	t.Helper()
-	for _, replica := range s.Replicas {
-		value, err := replica.Metric(name, labels...)
-		testkit.Must(t, err)
-		sum += value
-	}
-	return sum
 }

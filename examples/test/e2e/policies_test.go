@@ -15,6 +15,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 const decisions = "cupo_decisions_total"
@@ -222,7 +223,7 @@ func TestAShadowLimitIsSeenByTheUpstreamTheLogAndTheMetricsButNotTheClient(t *te
 		r.wantLogged(s, logged)
 	}
 	c.get("/trial").wantRefusal(4)
-	if got := metric(t, s, decisions, `policy="trial"`, `limit="planned"`, `outcome="limited"`, `shadow="true"`); got != 2 {
+	if got := stacktest.Metric(t, s, decisions, `policy="trial"`, `limit="planned"`, `outcome="limited"`, `shadow="true"`); got != 2 {
 		t.Errorf("the metrics have %v shadow refusals, want 2", got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func TestEachClientBehindAProxyHasItsOwnCounterWhetherOrNotEnvoyAppends(t *testing.T) {
@@ -51,7 +52,7 @@ func TestAnEnvoyInFrontDoesNotRetryA429(t *testing.T) {
 	c := as(t, s, keyOnItsOwn)
 	c.url = front.URL()
 	c.allows(1, "/orders")
-	if refusals := metric(t, s, decisions, `outcome="limited"`); refusals != 1 {
+	if refusals := stacktest.Metric(t, s, decisions, `outcome="limited"`); refusals != 1 {
 		t.Errorf("cupo refused %v times", refusals)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func hourlyWith(limit string) string {
@@ -166,16 +167,16 @@ func TestABrokenEmptyOrMissingFileLeavesTheLastGoodOneInForce(t *testing.T) {
 				func() error { return s.WriteFile(name, "") },
 				func() error { return os.Remove(s.Path(name)) },
 			} {
-				rejections := metric(t, s, "cupo_reloads_total", `result="rejected"`)
+				rejections := stacktest.Metric(t, s, "cupo_reloads_total", `result="rejected"`)
 				testkit.Must(t, spoil())
-				testkit.Eventually(t, "the rejection", func() bool { return metric(t, s, "cupo_reloads_total", `result="rejected"`) > rejections })
+				testkit.Eventually(t, "the rejection", func() bool { return stacktest.Metric(t, s, "cupo_reloads_total", `result="rejected"`) > rejections })
 				as(t, s, keyOnItsOwn).get("/").want(200, fmt.Sprint("RateLimit-Remaining: ", 9-i))
 			}
-			if log := s.Replicas[0].Log(); !strings.Contains(log, name+":3") || metric(t, s, "cupo_file_rejected") != 1 {
+			if log := s.Replicas[0].Log(); !strings.Contains(log, name+":3") || stacktest.Metric(t, s, "cupo_file_rejected") != 1 {
 				t.Errorf("want the file and line in the log, and one file marked rejected:\n%s", log)
 			}
 			testkit.Must(t, s.WriteFile(name, good))
-			testkit.Eventually(t, "the mark to clear", func() bool { return metric(t, s, "cupo_file_rejected") == 0 })
+			stacktest.AwaitMetric(t, s, "cupo_file_rejected", 0)
 		})
 	}
 }
@@ -218,7 +219,7 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 	logged("send SIGHUP to accept it")
 	as(t, s, leaked).get("/").want(401)
 	as(t, s, later).get("/").want(200)
-	if metric(t, s, "cupo_file_rejected") != 1 {
+	if stacktest.Metric(t, s, "cupo_file_rejected") != 1 {
 		t.Error("the file is not marked as rejected")
 	}
 

@@ -17,6 +17,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // These tests send many spellings of a request through Envoy to real routers,
@@ -173,7 +174,7 @@ func TestNoSpellingEscapesTheRouteThatNamesAPolicyInTheFilesOfInit(t *testing.T)
 	const roomy = "api.key: unlimited, api.account: unlimited, api.writes: unlimited"
 	spent, unlimited := key("spent", "", "limits: {calendar.day: 1, "+roomy+"}"), key("unlimited", "", "limits: {calendar.day: unlimited, "+roomy+"}")
 	tool := own(t, stack.Options{Keys: stack.KeysYAML(spent), InProcess: true, NoEnvoy: true})
-	cupo(t, tool, "", "init", "first")
+	stacktest.Cupo(t, tool, "", "init", "first")
 	if testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(envoy.Config) {
 		t.Fatal("init wrote another envoy.yaml than the stack runs")
 	}

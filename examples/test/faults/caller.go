@@ -20,16 +20,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
-// Key is the key with this id, of the account with this name.
-func Key(id, account string) stack.Key {
-	return stack.Key{ID: id, Account: account, Secret: secretOf(id)}
-}
-
-func secretOf(id string) string { return "secret-of-" + id + "-0123456789abcdef" }
-
-// Request is a GET with the secret that [Key] gives to an id.
+// Request is a GET with the secret that [stack.NewKey] gives to an id.
 func Request(policy, id, path string) driver.Request {
-	return driver.Request{Policy: policy, Path: path, Headers: []driver.Header{{Name: "x-api-key", Value: secretOf(id)}}}
+	return driver.Request{Policy: policy, Path: path, Headers: []driver.Header{{Name: "x-api-key", Value: stack.SecretOf(id)}}}
 }
 
 // Guests is a driver.Load.Request for the policy "guests", with another x-client

@@ -11,6 +11,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver"
 	"github.com/cupo-ratelimit/cupo/extauthz/replica"
 )
@@ -94,7 +95,7 @@ func TestAWriteFromAnHourAheadIsReportedAndLocksNobodyOut(t *testing.T) {
 	ahead, brief := s.replicaAhead(time.Hour), get("brief", key(0))
 	ahead.spends(get("local", key(0)), 60, 10)
 	s.direct[0].hasLeft(get("local", key(0)), 10)
-	s.awaitLog(0, "check the replicas' time")
+	stacktest.AwaitLog(t, s.Replicas[0], "check the replicas' time")
 
 	testkit.Eventually(t, "a refusal", func() bool { return ahead.ask(brief).Status == http.StatusTooManyRequests })
 	testkit.Eventually(t, "the window to end", func() bool { return s.direct[0].ask(brief).Status == http.StatusOK })

@@ -38,12 +38,12 @@ func TestKeysFilesOfTheFirstReleaseLoadWithTheirValues(t *testing.T) {
 	const full = "full acme pro [api] 2101-06-01T00:00:00Z {120 0 false} {0 0 true} {5 8 false} {9000 0 false}"
 	const rotated = "rotated acme [api] 2101-06-01T00:00:00Z {120 0 false} {0 0 true}"
 	for _, c := range []struct{ file, secret, want string }{
-		{"keys.yaml", secretOf("plain"), "plain []"},
-		{"keys.yaml", secretOf("full"), full},
-		{"keys.yaml", secretOf("former"), full + " 2100-01-01T12:00:00Z"},
+		{"keys.yaml", stack.SecretOf("plain"), "plain []"},
+		{"keys.yaml", stack.SecretOf("full"), full},
+		{"keys.yaml", stack.SecretOf("former"), full + " 2100-01-01T12:00:00Z"},
 		{"written-keys.yaml", "cupo_ZNQHLCHAPBU6Q4UJXCFU4TNTMR", rotated},
 		{"written-keys.yaml", "cupo_EZSEXI2FOTDRQD5PQZQJ2RTDVP", rotated + " 2027-01-03T17:26:20Z"},
-		{"written-keys.yaml", secretOf("imported"), "imported globex []"},
+		{"written-keys.yaml", stack.SecretOf("imported"), "imported globex []"},
 	} {
 		set, err := keys.Load(firstRelease + c.file)
 		testkit.Must(t, err)
@@ -117,7 +117,7 @@ func TestTheFilesOfTheFirstReleaseServeAsTheyDid(t *testing.T) {
 		Files:    map[string]string{"lookup.token": fixture(t, "lookup.token")},
 		Upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "key=%q", r.Header.Get("X-Api-Key")) }),
 	})
-	as := func(id string) []string { return []string{"X-Api-Key", secretOf(id)} }
+	as := func(id string) []string { return []string{"X-Api-Key", stack.SecretOf(id)} }
 	kolkata := time.FixedZone("", 330*60)
 	year, month, _ := time.Now().In(kolkata).Date()
 	monthEnd := fmt.Sprint("X-Ratelimit-Reset: ", time.Date(year, month+1, 1, 0, 0, 0, 0, kolkata).Unix())

@@ -62,7 +62,7 @@ func historyOptions() stack.Options {
 	}
 	var keys []stack.Key
 	for n := range accounts * keysInAccount {
-		keys = append(keys, Key(key(n), fmt.Sprint("account", n/keysInAccount)))
+		keys = append(keys, stack.NewKey(key(n), fmt.Sprint("account", n/keysInAccount)))
 	}
 	return stack.Options{Config: config.String(), Keys: stack.KeysYAML(keys...), Replicas: 3, NoEnvoy: true}
 }

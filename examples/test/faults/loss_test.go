@@ -14,6 +14,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func (s *site) store() *memcache.Client {
@@ -104,7 +105,7 @@ func TestADamagedItemIsLoggedAndReplaced(t *testing.T) {
 	testkit.Must(t, s.store().Set(item))
 
 	s.direct[0].spends(r, 20, 19)
-	s.awaitLog(0, "it is damaged")
+	stacktest.AwaitLog(t, s.Replicas[0], "it is damaged")
 	s.direct[1].hasLeft(r, 19)
 }
 
@@ -118,7 +119,7 @@ func TestANewerItemIsLoggedLeftAloneAndCountedByEachReplica(t *testing.T) {
 	testkit.Must(t, s.store().Set(&memcache.Item{Key: s.onlyItem(), Value: newer}))
 
 	s.direct[0].hasLeft(r, 20)
-	s.awaitLog(0, "written by a newer cupo")
+	stacktest.AwaitLog(t, s.Replicas[0], "written by a newer cupo")
 	item, err := s.store().Get(s.onlyItem())
 	testkit.Must(t, err)
 	if !bytes.Equal(item.Value, newer) {
@@ -130,7 +131,7 @@ func TestANewerItemIsLoggedLeftAloneAndCountedByEachReplica(t *testing.T) {
 func TestANodeWithoutCASIsLoggedAndTreatedAsDown(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{NoEnvoy: true, MemcachedFlags: []string{"-C"}})
-	s.awaitLog(0, "start memcached without -C")
+	stacktest.AwaitLog(t, s.Replicas[0], "start memcached without -C")
 	s.direct[0].hasLeft(get("local", key(0)), 60)
 	s.direct[0].want(get("deny", key(0)), http.StatusServiceUnavailable, NoHeader)
 }

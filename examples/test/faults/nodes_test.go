@@ -15,6 +15,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 func TestNodesMayBeListedInAnyOrderAndANewOneRestartsOnlyItsShare(t *testing.T) {
@@ -92,7 +93,7 @@ func TestEachWayToReachANodeWorksThroughTheFlags(t *testing.T) {
 	refuses := func(why string, flags ...string) {
 		t.Helper()
 		connect(flags...)
-		s.awaitLog(0, why)
+		stacktest.AwaitLog(t, s.Replicas[0], why)
 		s.direct[0].want(get("deny", key(0)), http.StatusServiceUnavailable, NoHeader)
 	}
 

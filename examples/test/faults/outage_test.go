@@ -9,6 +9,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // shortTimeout lets a test see a silent node marked down. Replies that take
@@ -60,7 +61,7 @@ func TestOnlyTheFirstRequestsWaitForASilentNode(t *testing.T) {
 			t.Fatalf("%d requests took %s", roomy-left, time.Since(began))
 		}
 	}
-	s.awaitLog(0, "memcached node is down")
+	stacktest.AwaitLog(t, s.Replicas[0], "memcached node is down")
 }
 
 func TestCutOffReplicasAdmitWhatEachLastSawAndTheHighestCountRemains(t *testing.T) {
@@ -98,7 +99,7 @@ func TestCupoStartsWithMemcachedDownAndSharesItsCountsOnceItIsUp(t *testing.T) {
 	s := start(t, stack.Options{})
 	s.Memcached[0].Kill()
 	s.restartWith(0)
-	s.awaitLog(0, "memcached node is down")
+	stacktest.AwaitLog(t, s.Replicas[0], "memcached node is down")
 	testkit.Eventually(t, "Envoy to use the replica", func() bool { return s.byEnvoy.remaining("local", key(0)) == 60 })
 	s.byEnvoy.spends(get("local", key(0)), 60, 20)
 

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 //go:embed testdata/cupo.yaml
@@ -57,7 +57,7 @@ func start(t *testing.T, o stack.Options) *site {
 	t.Helper()
 	keys := make([]stack.Key, keyCount)
 	for i := range keys {
-		keys[i] = Key(key(i), fmt.Sprint("account", i))
+		keys[i] = stack.NewKey(key(i), fmt.Sprint("account", i))
 	}
 	o.Config, o.Keys = cmp.Or(o.Config, config), cmp.Or(o.Keys, stack.KeysYAML(keys...))
 	o.MemcachedFlags = append([]string{"-t", "4"}, o.MemcachedFlags...)
@@ -69,7 +69,7 @@ func start(t *testing.T, o stack.Options) *site {
 	for _, policy := range []string{"local", "allow", "deny", "roomy"} {
 		o.Envoy.Routes = append(o.Envoy.Routes, envoytest.Route{Prefix: "/" + policy, Policy: policy})
 	}
-	s := &site{Stack: stack.For(t, o), t: t}
+	s := &site{Stack: stacktest.Start(t, o), t: t}
 	for _, r := range s.Replicas {
 		s.direct = append(s.direct, clientOf(t, r.Addr))
 	}
@@ -107,25 +107,18 @@ func (s *site) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
 
 func (s *site) metric(replica int, name string, labels ...string) int {
 	s.t.Helper()
-	value, err := s.Replicas[replica].Metric(name, labels...)
-	testkit.Must(s.t, err)
-	return int(value)
+	return int(stacktest.Metric(s.t, s.Replicas[replica], name, labels...))
 }
 
 // awaitNodes waits until a replica has this many nodes in use.
 func (s *site) awaitNodes(replica, up int) {
 	s.t.Helper()
-	testkit.Eventually(s.t, fmt.Sprint(up, " nodes to be up"), func() bool { return s.metric(replica, "cupo_memcached_up") == up })
+	stacktest.AwaitMetric(s.t, s.Replicas[replica], "cupo_memcached_up", float64(up))
 }
 
 func (s *site) awaitRefill(replica int) {
 	s.t.Helper()
 	testkit.Eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
-}
-
-func (s *site) awaitLog(replica int, text string) {
-	s.t.Helper()
-	testkit.Eventually(s.t, "the log to say "+text, func() bool { return strings.Contains(s.Replicas[replica].Log(), text) })
 }
 
 // restartWith starts a replica afresh, with these flags and values set or changed.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // awaitSpread waits out the time in which a reset or a block is promised to
@@ -20,7 +21,7 @@ func awaitSpread() { time.Sleep(2 * time.Second) }
 
 func TestUsageShowsTheSharedCountAndSpendsNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	s.expect("cron", statuses{200: 4})
 	s.expect("web", statuses{200: 3})
 	for i := range 8 {
@@ -36,7 +37,7 @@ func TestUsageShowsTheSharedCountAndSpendsNothing(t *testing.T) {
 
 func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	s.expect("web", statuses{200: 4})
 	s.expect("cron", statuses{200: 10, 429: 30})
 	for replica := range s.Replicas {
@@ -48,7 +49,7 @@ func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
 
 func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, keyOf("cron", "acme"), keyOf("web", "acme"))
+	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	for _, id := range []string{"cron", "web", "remote"} {
 		s.expect(id, statuses{200: 10, 429: 4})
 	}
@@ -81,7 +82,7 @@ func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
 
 func TestALookedUpKeyCanBeStoppedFromAReplicaThatNeverSawIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, keyOf("web", "acme"))
+	s := newSite(t, 2, stack.NewKey("web", "acme"))
 	s.expect("remote", statuses{200: 1})
 	stranger := int(s.decided()[0])
 
@@ -116,7 +117,7 @@ func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 	for name, lose := range map[string]func(site){"flush": flush, "restart": restart} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, 2, keyOf("leaked", "acme"), keyOf("forgiven", "acme"), keyOf("cleared", "acme"))
+			s := newSite(t, 2, stack.NewKey("leaked", "acme"), stack.NewKey("forgiven", "acme"), stack.NewKey("cleared", "acme"))
 			// Both replicas now hold a backup that says "spent".
 			s.expect("forgiven", statuses{200: 10, 429: 4})
 			s.expect("remote", statuses{200: 4})
@@ -153,7 +154,7 @@ func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 
 func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, keyOf("leaked", "acme"))
+	s := newSite(t, 2, stack.NewKey("leaked", "acme"))
 	s.expect("leaked", statuses{200: 1})
 	served := int(s.decided()[1])
 	s.Memcached[0].Kill()
@@ -172,7 +173,7 @@ func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
 
 func TestAMistypedIDOrAMissingTokenExits1(t *testing.T) {
 	t.Parallel()
-	s := site{t: t, Stack: stack.For(t, stack.Options{Keys: stack.KeysYAML(keyOf("cron", "acme"))})}
+	s := site{t: t, Stack: stacktest.Start(t, stack.Options{Keys: stack.KeysYAML(stack.NewKey("cron", "acme"))})}
 	for _, args := range [][]string{
 		{"usage", "crom"}, {"usage", "--account", "crom"}, {"reset", "crom"}, {"reset", "--account", "crom"}, {"block", "crom"}, {"unblock", "crom"},
 	} {

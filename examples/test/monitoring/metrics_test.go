@@ -83,7 +83,7 @@ func (s site) metrics(replica int) string {
 
 func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, keyOf("cron", "acme"))
+	s := newSite(t, 1, stack.NewKey("cron", "acme"))
 	s.expect("cron", statuses{200: 10, 429: 1})
 	page := s.metrics(0)
 	promtool(t, page, "check", "metrics")
@@ -114,7 +114,7 @@ func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 
 func TestARejectedKeysFileShowsInTheMetricThatTheAlertReads(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, keyOf("web", "acme"))
+	s := newSite(t, 1, stack.NewKey("web", "acme"))
 	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true"))
 	s.awaitMetric("cupo_file_rejected", 1, `file="keys"`)
 	s.expect("web", statuses{200: 1})
@@ -127,7 +127,7 @@ func TestSeriesDoNotGrowWithSubjectsOrOverrides(t *testing.T) {
 	t.Parallel()
 	keys := make([]stack.Key, 100)
 	for i := range keys {
-		keys[i] = keyOf(fmt.Sprint("tenant-key-", i), fmt.Sprint("tenant-", i))
+		keys[i] = stack.NewKey(fmt.Sprint("tenant-key-", i), fmt.Sprint("tenant-", i))
 		keys[i].Fields = fmt.Sprintf("limits: {api.key: %d}", 1+i)
 	}
 	s := newSite(t, 2, keys[:2]...)

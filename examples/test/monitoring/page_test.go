@@ -72,7 +72,7 @@ func (b tab) await(selector, part string) {
 
 func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 	const markup = `<img/src=x/onerror=alert(1)>`
-	s, b := newSite(t, 1, keyOf("cron", "acme"), keyOf(markup, "<b>bold</b>")), newTab(t)
+	s, b := newSite(t, 1, stack.NewKey("cron", "acme"), stack.NewKey(markup, "<b>bold</b>")), newTab(t)
 	console := chromedp.Console(b.ctx)
 	b.open("http://" + s.Replicas[0].Admin)
 	b.await("#health", "serving")
@@ -121,18 +121,15 @@ func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 }
 
 func TestOnAnotherAddressAPersonOpensThePageWithTheToken(t *testing.T) {
-	s, b := newSite(t, 1, keyOf("cron", "acme")), newTab(t)
+	s, b := newSite(t, 1, stack.NewKey("cron", "acme")), newTab(t)
 	replica := s.Replicas[0]
 	_, port, err := net.SplitHostPort(replica.Admin)
 	testkit.Must(t, err)
 	replica.Args[slices.Index(replica.Args, replica.Admin)] = "0.0.0.0:" + port
 	testkit.Must(t, replica.Restart())
 
-	reply, err := http.Get("http://" + replica.Admin)
-	testkit.Must(t, err)
-	reply.Body.Close()
-	if reply.StatusCode != http.StatusUnauthorized {
-		t.Errorf("with no token the page gives %s", reply.Status)
+	if status := testkit.Get(t, "http://"+replica.Admin).Status; status != http.StatusUnauthorized {
+		t.Errorf("with no token the page gives %d", status)
 	}
 
 	b.open("http://anyone:" + s.AdminToken + "@cupo.test:" + port)
@@ -143,7 +140,7 @@ func TestOnAnotherAddressAPersonOpensThePageWithTheToken(t *testing.T) {
 }
 
 func TestAnotherSitesPageGetsNothing(t *testing.T) {
-	s, b := newSite(t, 1, keyOf("cron", "acme")), newTab(t)
+	s, b := newSite(t, 1, stack.NewKey("cron", "acme")), newTab(t)
 	admin := "http://" + s.Replicas[0].Admin
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><a href=%q>status</a><p></p><script>

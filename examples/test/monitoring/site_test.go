@@ -15,6 +15,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
 // The windows are long, so that none turns during a test.
@@ -33,12 +34,6 @@ policies:
 lookup: {url: %q, ttl: 1h, timeout: 5s}
 `
 
-func secretOf(id string) string { return "secret-of-" + stack.Hash(id) }
-
-func keyOf(id, account string) stack.Key {
-	return stack.Key{ID: id, Account: account, Secret: secretOf(id)}
-}
-
 // A site is a stack whose keys are in the file, but for "remote", which is looked up.
 type site struct {
 	*stack.Stack
@@ -48,7 +43,7 @@ type site struct {
 func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
 	t.Helper()
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked, _ := io.ReadAll(r.Body); !strings.Contains(string(asked), stack.Hash(secretOf("remote"))) {
+		if asked, _ := io.ReadAll(r.Body); !strings.Contains(string(asked), stack.Hash(stack.SecretOf("remote"))) {
 			http.NotFound(w, r)
 			return
 		}
@@ -56,9 +51,8 @@ func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
 		fmt.Fprint(w, `{"id": "remote", "account": "far"}`)
 	}))
 	t.Cleanup(backend.Close)
-	return site{t: t, Stack: stack.For(t, stack.Options{
+	return site{t: t, Stack: stacktest.Start(t, stack.Options{
 		Config: fmt.Sprintf(config, backend.URL), Keys: stack.KeysYAML(keys...), Replicas: replicas,
-		Flags: []string{"--memcached-timeout", "5s"}, // a crowded machine is no outage
 	})}
 }
 
@@ -67,15 +61,7 @@ type statuses map[int]int
 
 func (s site) get(path, header, value string) int {
 	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL()+path, nil)
-	testkit.Must(s.t, err)
-	request.Header.Set(header, value)
-	reply, err := http.DefaultClient.Do(request)
-	testkit.Must(s.t, err)
-	defer reply.Body.Close()
-	_, err = io.Copy(io.Discard, reply.Body)
-	testkit.Must(s.t, err)
-	return reply.StatusCode
+	return testkit.Get(s.t, s.URL()+path, header, value).Status
 }
 
 // expect sends as many requests as want counts. If there are several, it checks
@@ -85,7 +71,7 @@ func (s site) expect(id string, want statuses) {
 	before, got, sent := s.decided(), statuses{}, 0
 	for _, count := range want {
 		for range count {
-			got[s.get("/orders", "X-API-Key", secretOf(id))]++
+			got[s.get("/orders", "X-API-Key", stack.SecretOf(id))]++
 			sent++
 		}
 	}
@@ -99,11 +85,10 @@ func (s site) expect(id string, want statuses) {
 	}
 }
 
+// decided returns how many decisions each replica has made.
 func (s site) decided() (counts []float64) {
 	for _, replica := range s.Replicas {
-		count, err := replica.Metric("cupo_decisions_total")
-		testkit.Must(s.t, err)
-		counts = append(counts, count)
+		counts = append(counts, stacktest.Metric(s.t, replica, "cupo_decisions_total"))
 	}
 	return counts
 }
@@ -132,12 +117,10 @@ func (s site) used(replica int, target ...string) map[string]int {
 	return used
 }
 
+// awaitMetric waits until a metric has this value on every replica.
 func (s site) awaitMetric(name string, want float64, labels ...string) {
 	s.t.Helper()
 	for _, replica := range s.Replicas {
-		testkit.Eventually(s.t, fmt.Sprint(name, labels, " is ", want), func() bool {
-			got, err := replica.Metric(name, labels...)
-			return err == nil && got == want
-		})
+		stacktest.AwaitMetric(s.t, replica, name, want, labels...)
 	}
 }

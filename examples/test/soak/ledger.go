@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/quota"
 )
 
 // An exchange is a request and its reply.
@@ -23,7 +25,7 @@ type exchange struct {
 type ledger struct {
 	limit     int
 	ticks     map[int64]*traffic // by when the replies came, in Unix milliseconds
-	quotas    map[quotaID]*quota
+	quotas    map[quotaID]*quota.Tally
 	spells    []spell
 	strangers int // admitted with a made-up key
 }
@@ -39,16 +41,14 @@ func (t *traffic) add(more traffic) {
 	t.requests, t.errors, t.slowest = t.requests+more.requests, t.errors+more.errors, max(t.slowest, more.slowest)
 }
 
-// A quota is one key's limit in one window.
-type quota struct{ admitted, refused int }
-
+// A quotaID names a quota: one key's limit in one window.
 type quotaID struct {
 	path   string
 	closes int64
 }
 
 func newLedger(limit int) *ledger {
-	return &ledger{limit: limit, ticks: map[int64]*traffic{}, quotas: map[quotaID]*quota{}}
+	return &ledger{limit: limit, ticks: map[int64]*traffic{}, quotas: map[quotaID]*quota.Tally{}}
 }
 
 func entry[K comparable, V any](m map[K]*V, key K) *V {
@@ -62,9 +62,9 @@ func (l *ledger) add(e exchange) {
 	one, keyed := traffic{requests: 1, slowest: e.took}, strings.HasPrefix(e.path, keyPath)
 	switch {
 	case keyed && e.status == http.StatusOK:
-		entry(l.quotas, quotaID{e.path, e.closes}).admitted++
+		entry(l.quotas, quotaID{e.path, e.closes}).Admitted++
 	case keyed && e.status == http.StatusTooManyRequests:
-		entry(l.quotas, quotaID{e.path, e.closes}).refused++
+		entry(l.quotas, quotaID{e.path, e.closes}).Refused++
 	case e.path == madeUpPath && e.status == http.StatusOK:
 		l.strangers++
 	case e.path == madeUpPath && e.status == http.StatusUnauthorized, e.path == guestPath && e.status == http.StatusOK:
@@ -125,12 +125,13 @@ func (l *ledger) audit(episodes []episode) verdict {
 		closes := time.Unix(id.closes, 0)
 		f, extra := during(closes.Add(-window), closes)
 		f.quotas++
-		f.over = max(f.over, q.admitted-l.limit)
-		if q.admitted > (1+extra)*l.limit {
+		f.over = max(f.over, q.Excess(l.limit))
+		if q.Excess((1+extra)*l.limit) > 0 {
 			f.beyond++
 		}
 		// A request that failed may have been charged. Its failure can come a second late.
-		if q.refused > 0 && q.admitted+l.errorsIn(closes.Add(-window), closes.Add(time.Second)) < l.limit {
+		q.Lost = l.errorsIn(closes.Add(-window), closes.Add(time.Second))
+		if q.RefusedEarly(l.limit) {
 			f.short++
 		}
 	}

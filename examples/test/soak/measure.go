@@ -101,13 +101,7 @@ func charged(ctx context.Context, r *stack.Replica, keys int) (used int, err err
 }
 
 // total sums a metric over the replicas.
-func total(site *stack.Stack, metric string) (sum int, err error) {
-	for _, r := range site.Replicas {
-		value, err := r.Metric(metric)
-		if err != nil {
-			return 0, err
-		}
-		sum += int(value)
-	}
-	return sum, nil
+func total(site *stack.Stack, metric string) (int, error) {
+	value, err := site.Metric(metric)
+	return int(value), err
 }

@@ -13,7 +13,6 @@ import (
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
-	"github.com/cupo-ratelimit/cupo/examples/test/faults"
 )
 
 const (
@@ -58,7 +57,7 @@ policies:
 }
 
 func keyOf(n int) stack.Key {
-	return faults.Key(fmt.Sprint("key", n), fmt.Sprint("account", n/keysInAccount))
+	return stack.NewKey(fmt.Sprint("key", n), fmt.Sprint("account", n/keysInAccount))
 }
 
 func keysUpTo(count int) string {
