@@ -22,20 +22,20 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
-// served is a cupo serve process, with its files and a client.
-type served struct {
+// serveProcess is a cupo serve process, with its files and a client.
+type serveProcess struct {
 	tool.Process
 	t             *testing.T
 	listen, admin string
 	conn          *grpc.ClientConn
 }
 
-func servedPolicy(limit int) string {
+func policyWithLimit(limit int) string {
 	return fmt.Sprintf("default: api\npolicies: {api: {algorithm: sliding, limits: [{name: key, per: key, limit: %d, window: 1h}]}}\n", limit)
 }
 
-// servedKeys is a keys.yaml in which the secret of each key is secret-ID.
-func servedKeys(ids ...string) string {
+// keysYAML is a keys.yaml in which the secret of each key is secret-ID.
+func keysYAML(ids ...string) string {
 	text := "keys:\n"
 	for _, id := range ids {
 		text += fmt.Sprintf("  - {id: %s, sha256: %x}\n", id, sha256.Sum256([]byte("secret-"+id)))
@@ -43,18 +43,18 @@ func servedKeys(ids ...string) string {
 	return text
 }
 
-// toServe has keys a and b, each with a limit of 2. It is not started yet.
-func toServe(t *testing.T) *served {
+// newServeProcess has keys a and b, each with a limit of 2. It is not started yet.
+func newServeProcess(t *testing.T) *serveProcess {
 	t.Parallel()
-	s := &served{t: t, listen: tool.AddressFor(t), admin: tool.AddressFor(t)}
+	s := &serveProcess{t: t, listen: tool.AddressFor(t), admin: tool.AddressFor(t)}
 	var err error
 	s.Path, err = exec.LookPath("cupo")
 	testkit.Must(t, err)
 	s.Dir = t.TempDir()
 	s.LogFile = s.path("log")
 	s.Ready = func() bool { status, _ := s.get("/readyz"); return status == http.StatusOK }
-	s.write("cupo.yaml", servedPolicy(2))
-	s.write("keys.yaml", servedKeys("a", "b"))
+	s.write("cupo.yaml", policyWithLimit(2))
+	s.write("keys.yaml", keysYAML("a", "b"))
 	t.Cleanup(func() {
 		if s.Kill(); t.Failed() {
 			t.Log(s.Log())
@@ -64,7 +64,7 @@ func toServe(t *testing.T) *served {
 }
 
 // start gives the usual settings as variables, so that flags override them.
-func (s *served) start(flags ...string) *served {
+func (s *serveProcess) start(flags ...string) *serveProcess {
 	s.t.Helper()
 	s.Args = append([]string{"serve"}, flags...)
 	s.Env = []string{"CUPO_MEMCACHED=none", "CUPO_CONFIG=cupo.yaml", "CUPO_KEYS=keys.yaml", "CUPO_LISTEN=" + s.listen, "CUPO_ADMIN=" + s.admin}
@@ -73,24 +73,24 @@ func (s *served) start(flags ...string) *served {
 	return s
 }
 
-func (s *served) connect(with credentials.TransportCredentials) {
+func (s *serveProcess) connect(with credentials.TransportCredentials) {
 	conn, err := grpc.NewClient(s.listen, grpc.WithTransportCredentials(with))
 	testkit.Must(s.t, err)
 	s.conn = conn
 	s.t.Cleanup(func() { conn.Close() })
 }
 
-func (s *served) path(name string) string { return filepath.Join(s.Dir, name) }
+func (s *serveProcess) path(name string) string { return filepath.Join(s.Dir, name) }
 
 // write replaces a file in one step, by a rename.
-func (s *served) write(name, text string) {
+func (s *serveProcess) write(name, text string) {
 	testkit.Must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
 	testkit.WriteFile(s.t, s.path(".new"), text)
 	testkit.Must(s.t, os.Rename(s.path(".new"), s.path(name)))
 }
 
 // check is the status that a client with this key would get, or 0 for a gRPC error.
-func (s *served) check(id string) int {
+func (s *serveProcess) check(id string) int {
 	response, err := auth.NewAuthorizationClient(s.conn).Check(s.t.Context(), &auth.CheckRequest{Attributes: &auth.AttributeContext{
 		Request: &auth.AttributeContext_Request{Http: &auth.AttributeContext_HttpRequest{
 			Method: "GET", Path: "/", Headers: map[string]string{"x-api-key": "secret-" + id},
@@ -102,7 +102,7 @@ func (s *served) check(id string) int {
 	return int(response.GetDeniedResponse().GetStatus().GetCode())
 }
 
-func (s *served) expect(id string, statuses ...int) {
+func (s *serveProcess) expect(id string, statuses ...int) {
 	s.t.Helper()
 	for i, want := range statuses {
 		if got := s.check(id); got != want {
@@ -111,7 +111,7 @@ func (s *served) expect(id string, statuses ...int) {
 	}
 }
 
-func (s *served) get(path string) (status int, body string) {
+func (s *serveProcess) get(path string) (status int, body string) {
 	response, err := http.Get("http://" + s.admin + path)
 	if err != nil {
 		return 0, ""
@@ -121,12 +121,12 @@ func (s *served) get(path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-func (s *served) untilStatus(id string, status int) {
+func (s *serveProcess) awaitStatus(id string, status int) {
 	s.t.Helper()
 	testkit.Eventually(s.t, fmt.Sprint("key ", id, " to get ", status), func() bool { return s.check(id) == status })
 }
 
-func (s *served) untilLogged(text string, times int) {
+func (s *serveProcess) awaitLog(text string, times int) {
 	s.t.Helper()
 	testkit.Eventually(s.t, "the log to say "+text, func() bool { return strings.Count(s.Log(), text) >= times })
 }

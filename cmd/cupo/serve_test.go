@@ -32,7 +32,7 @@ func TestServeExitsWithOneOnAnyMistake(t *testing.T) {
 }
 
 func TestServeRefusesABadMessageAndCarriesOn(t *testing.T) {
-	s := toServe(t).start()
+	s := newServeProcess(t).start()
 	// As a CheckRequest, the bytes of this message are an attributes field full of rubbish.
 	for _, attributes := range []string{"", "\xff\xff\xff"} {
 		var response auth.CheckResponse
@@ -45,8 +45,8 @@ func TestServeRefusesABadMessageAndCarriesOn(t *testing.T) {
 }
 
 func TestServeShedsNoneOfABurst(t *testing.T) {
-	s := toServe(t)
-	s.write("cupo.yaml", servedPolicy(300))
+	s := newServeProcess(t)
+	s.write("cupo.yaml", policyWithLimit(300))
 	s.start()
 	var statuses [600]atomic.Int64
 	var burst sync.WaitGroup
@@ -60,7 +60,7 @@ func TestServeShedsNoneOfABurst(t *testing.T) {
 }
 
 func TestServeDrainsOnSIGTERMUntilASecondOne(t *testing.T) {
-	s := toServe(t).start("--drain", "1h")
+	s := newServeProcess(t).start("--drain", "1h")
 	testkit.Must(t, s.Signal(syscall.SIGTERM))
 	testkit.Eventually(t, "it to be unready", func() bool { status, _ := s.get("/readyz"); return status == http.StatusServiceUnavailable })
 	if status, _ := s.get("/healthz"); status != http.StatusOK {
@@ -71,7 +71,7 @@ func TestServeDrainsOnSIGTERMUntilASecondOne(t *testing.T) {
 }
 
 func TestServeReplacesAStaleSocketButNotALiveOne(t *testing.T) {
-	s := toServe(t)
+	s := newServeProcess(t)
 	s.listen = "unix:" + s.path("s")
 	s.start("--drain", "0s").Kill()
 	s.start("--drain", "0s").expect("a", 200)
@@ -88,11 +88,11 @@ func TestServeReplacesAStaleSocketButNotALiveOne(t *testing.T) {
 }
 
 func TestServeLogsJSONAndNoSecret(t *testing.T) {
-	s := toServe(t).start("--log-format", "json", "--log-level", "debug", "--drain", "0s")
+	s := newServeProcess(t).start("--log-format", "json", "--log-level", "debug", "--drain", "0s")
 	s.expect("a", 200, 200, 429)
 	s.expect("made-up", 401)
 	testkit.Must(t, s.Stop())
-	s.untilLogged(`"msg":"stopped"`, 1)
+	s.awaitLog(`"msg":"stopped"`, 1)
 	for line := range strings.Lines(s.Log()) {
 		if !json.Valid([]byte(line)) || strings.Contains(line, "secret-") {
 			t.Errorf("logged %s", line)
@@ -101,19 +101,19 @@ func TestServeLogsJSONAndNoSecret(t *testing.T) {
 }
 
 func TestServeReloadsEachFileOnItsOwnAndKeepsTheLastGoodOne(t *testing.T) {
-	s := toServe(t).start()
+	s := newServeProcess(t).start()
 	s.expect("a", 200, 200, 429)
 
 	s.write("cupo.yaml", "policies: [")
-	s.write("keys.yaml", servedKeys("a"))
-	s.untilStatus("b", 401)
-	s.untilLogged(`stays in force" file=config error="cupo.yaml:`, 1)
+	s.write("keys.yaml", keysYAML("a"))
+	s.awaitStatus("b", 401)
+	s.awaitLog(`stays in force" file=config error="cupo.yaml:`, 1)
 	s.expect("a", 429)
 
 	s.write("keys.yaml", "")
-	s.write("cupo.yaml", servedPolicy(4))
-	s.untilStatus("a", 200)
-	s.untilLogged(`stays in force" file=keys`, 1)
+	s.write("cupo.yaml", policyWithLimit(4))
+	s.awaitStatus("a", 200)
+	s.awaitLog(`stays in force" file=keys`, 1)
 	s.expect("a", 200, 429)
 	_, metrics := s.get("/metrics")
 	for _, want := range []string{`cupo_file_rejected{file="config"} 0`, `cupo_file_rejected{file="keys"} 1`} {
@@ -124,31 +124,31 @@ func TestServeReloadsEachFileOnItsOwnAndKeepsTheLastGoodOne(t *testing.T) {
 }
 
 func TestServeReloadsOnSIGHUP(t *testing.T) {
-	s := toServe(t).start()
+	s := newServeProcess(t).start()
 	testkit.Must(t, s.Signal(syscall.SIGHUP))
-	s.untilLogged("msg=loaded file=config", 2)
-	s.untilLogged("msg=loaded file=keys", 2)
+	s.awaitLog("msg=loaded file=config", 2)
+	s.awaitLog("msg=loaded file=keys", 2)
 	s.expect("a", 200)
 }
 
 func TestServeFollowsADirectoryOfKeysThroughASymlinkSwap(t *testing.T) {
-	s := toServe(t)
-	s.write("keys/..1/one.yaml", servedKeys("a"))
+	s := newServeProcess(t)
+	s.write("keys/..1/one.yaml", keysYAML("a"))
 	testkit.Must(t, os.Symlink("..1", s.path("keys/..data")))
 	testkit.Must(t, os.Symlink("..data/one.yaml", s.path("keys/one.yaml")))
 	s.start("--keys", "keys").expect("a", 200)
 
-	s.write("keys/..2/one.yaml", servedKeys("b"))
-	s.write("keys/..2/two.yaml", servedKeys("c"))
+	s.write("keys/..2/one.yaml", keysYAML("b"))
+	s.write("keys/..2/two.yaml", keysYAML("c"))
 	testkit.Must(t, os.Symlink("..2", s.path("keys/..new")))
 	testkit.Must(t, os.Rename(s.path("keys/..new"), s.path("keys/..data")))
-	s.untilStatus("c", 200)
+	s.awaitStatus("c", 200)
 	s.expect("a", 401)
 	s.expect("b", 200)
 }
 
 func TestServeFollowsTheLookupTokenAndKeepsASourceOfKeys(t *testing.T) {
-	s := toServe(t)
+	s := newServeProcess(t)
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer new" {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -158,12 +158,12 @@ func TestServeFollowsTheLookupTokenAndKeepsASourceOfKeys(t *testing.T) {
 	}))
 	defer backend.Close()
 	s.write("token", "old\n")
-	s.write("cupo.yaml", servedPolicy(2)+fmt.Sprintf("lookup: {url: %q, token_file: token, timeout: 5s}", backend.URL))
+	s.write("cupo.yaml", policyWithLimit(2)+fmt.Sprintf("lookup: {url: %q, token_file: token, timeout: 5s}", backend.URL))
 	s.start("--keys", "").expect("remote", 503)
 	s.write("token", "new\n")
-	s.untilStatus("remote", 200)
+	s.awaitStatus("remote", 200)
 
-	s.write("cupo.yaml", servedPolicy(2))
-	s.untilLogged("no source of them", 1)
+	s.write("cupo.yaml", policyWithLimit(2))
+	s.awaitLog("no source of them", 1)
 	s.expect("remote", 200, 429)
 }

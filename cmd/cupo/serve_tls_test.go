@@ -24,7 +24,7 @@ import (
 )
 
 // certify writes NAME.crt and NAME.key: a new certificate that is its own authority.
-func (s *served) certify(name string) {
+func (s *serveProcess) certify(name string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	testkit.Must(s.t, err)
 	template := &x509.Certificate{
@@ -40,7 +40,7 @@ func (s *served) certify(name string) {
 }
 
 // client trusts server.crt as it is now, and shows the certificates named.
-func (s *served) client(names ...string) credentials.TransportCredentials {
+func (s *serveProcess) client(names ...string) credentials.TransportCredentials {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(testkit.ReadFile(s.t, s.path("server.crt"))))
 	config := &tls.Config{RootCAs: roots}
@@ -53,25 +53,25 @@ func (s *served) client(names ...string) credentials.TransportCredentials {
 }
 
 func TestServeReloadsItsCertificateAndKeepsTheLastGoodPair(t *testing.T) {
-	s := toServe(t)
+	s := newServeProcess(t)
 	s.certify("server")
 	s.start("--tls-cert", "server.crt", "--tls-key", "server.key").expect("a", 0)
 	s.connect(s.client())
 	s.expect("a", 200)
 
 	s.certify("server")
-	s.untilLogged("msg=loaded file=tls", 2)
+	s.awaitLog("msg=loaded file=tls", 2)
 	s.expect("a", 200) // on the old connection
 	testkit.Eventually(t, "the new certificate to be shown", func() bool { s.connect(s.client()); return s.check("a") == 429 })
 
 	s.write("server.key", "")
-	s.untilLogged(`stays in force" file=tls`, 1)
+	s.awaitLog(`stays in force" file=tls`, 1)
 	s.connect(s.client())
 	s.expect("b", 200)
 }
 
 func TestServeUnderMutualTLSAdmitsOnlyItsAuthoritysClients(t *testing.T) {
-	s := toServe(t)
+	s := newServeProcess(t)
 	for _, name := range []string{"server", "envoy", "other"} {
 		s.certify(name)
 	}
@@ -80,7 +80,7 @@ func TestServeUnderMutualTLSAdmitsOnlyItsAuthoritysClients(t *testing.T) {
 		s.connect(client)
 		s.expect("a", 0)
 	}
-	s.untilLogged("TLS handshake failed", 1)
+	s.awaitLog("TLS handshake failed", 1)
 
 	e, err := envoytest.Start(s.Dir, envoytest.Options{Cupo: []string{s.listen}, Timeout: time.Minute, Workers: 1, Edits: []envoytest.Edit{
 		envoytest.Set(envoytest.Clusters+"/cupo/transport_socket", fmt.Sprintf(`
@@ -107,7 +107,7 @@ typed_config:
 }
 
 func TestServeCountsInMemcachedOverTLSWithALoginAndAPrefix(t *testing.T) {
-	s := toServe(t)
+	s := newServeProcess(t)
 	s.certify("cache")
 	s.write("users", "cupo:pass:word\n")
 	s.write("login", "\ufeffcupo:pass:word\r\n")

@@ -10,7 +10,7 @@ import (
 )
 
 func TestServeStartsAmongOtherProgramsVariablesAndNamesThoseThatItIgnores(t *testing.T) {
-	s := toServe(t).start("--drain", "0s", "--keys", "./keys.yaml")
+	s := newServeProcess(t).start("--drain", "0s", "--keys", "./keys.yaml")
 	testkit.Must(t, s.Stop())
 	s.Env = append(s.Env,
 		// What Kubernetes sets for the Services cupo and cupo-memcached.
@@ -18,9 +18,9 @@ func TestServeStartsAmongOtherProgramsVariablesAndNamesThoseThatItIgnores(t *tes
 		"CUPO_MEMCACHED_PORT=tcp://10.0.0.2:11211", "CUPO_MEMCACHED_SERVICE_PORT=11211", "CUPO_MEMCACHED_PORT_11211_TCP=tcp://10.0.0.2:11211",
 		"CUPO_KEY=secret-a", "CUPO_VERSION=1", "CUPO_MEMCACHED_TLS=true")
 	testkit.Must(t, s.Start())
-	s.untilStatus("a", 200)
-	s.untilLogged(`variables="CUPO_KEY, CUPO_VERSION, CUPO_KEYS (--keys wins)"`, 1)
-	s.untilLogged(`none" settings=--memcached-tls`, 1)
+	s.awaitStatus("a", 200)
+	s.awaitLog(`variables="CUPO_KEY, CUPO_VERSION, CUPO_KEYS (--keys wins)"`, 1)
+	s.awaitLog(`none" settings=--memcached-tls`, 1)
 	if strings.Contains(s.Log(), "secret-a") {
 		t.Error("the log has a variable's value")
 	}

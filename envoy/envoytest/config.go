@@ -30,7 +30,7 @@ type Options struct {
 	Upstream string   // HOST:PORT
 	// Routes go ahead of the shipped ones.
 	Routes []Route
-	// Timeout is how long Envoy waits for cupo. Tests on a crowded machine need more than is shipped.
+	// Timeout is how long Envoy waits for cupo. Tests on a busy machine need more than is shipped.
 	Timeout     time.Duration
 	NoAccessLog bool
 	// Edits are applied last, in order.

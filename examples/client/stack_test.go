@@ -31,13 +31,13 @@ func limitedAPI(t *testing.T, limits string, upstream http.HandlerFunc) *stack.S
 	})
 }
 
-// A tap notes the replies that the client's retries would hide.
-type tap struct {
+// A recorder notes the replies that the client's retries would hide.
+type recorder struct {
 	statuses  []int
 	remaining []string
 }
 
-func (w *tap) RoundTrip(req *http.Request) (*http.Response, error) {
+func (w *recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	reply, err := http.DefaultTransport.RoundTrip(req)
 	if err == nil {
 		w.statuses = append(w.statuses, reply.StatusCode)
@@ -46,12 +46,12 @@ func (w *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	return reply, err
 }
 
-func tapped() (*Client, *tap) {
-	wire := new(tap)
-	return New(Options{Key: secret, Transport: wire}), wire
+func recordedClient() (*Client, *recorder) {
+	replies := new(recorder)
+	return New(Options{Key: secret, Transport: replies}), replies
 }
 
-func (w *tap) want(t *testing.T, statuses ...int) {
+func (w *recorder) want(t *testing.T, statuses ...int) {
 	t.Helper()
 	if !slices.Equal(w.statuses, statuses) {
 		t.Errorf("the replies were %v, want %v", w.statuses, statuses)
@@ -63,15 +63,15 @@ func TestReadsPastTheLimitSeeNo429UnderAnyAlgorithm(t *testing.T) {
 		t.Run(algorithm, func(t *testing.T) {
 			t.Parallel()
 			api := limitedAPI(t, "{name: key, per: key, limit: 2, window: 2s, algorithm: "+algorithm+"}", stack.Echo)
-			client, wire := tapped()
+			client, replies := recordedClient()
 			var callers sync.WaitGroup
 			for range 5 {
 				callers.Go(func() { wantStatus(t, 200, client, "GET", api.URL()) })
 			}
 			callers.Wait()
-			wire.want(t, 200, 200, 200, 200, 200)
-			if !slices.Contains(wire.remaining[:4], "0") {
-				t.Errorf("the client never had to wait: remaining was %v", wire.remaining)
+			replies.want(t, 200, 200, 200, 200, 200)
+			if !slices.Contains(replies.remaining[:4], "0") {
+				t.Errorf("the client never had to wait: remaining was %v", replies.remaining)
 			}
 		})
 	}
@@ -87,9 +87,9 @@ func TestAnImportStaysUnderAWriteLimitThatNoHeaderShows(t *testing.T) {
 			rows <- string(row)
 		})
 	testkit.Must(t, api.WriteFile("rows.jsonl", "\ufeff[1]\r\n\r\n[2]\r\n[3]"))
-	client, wire := tapped()
+	client, replies := recordedClient()
 	testkit.Must(t, importRows(t.Context(), client, api.URL(), api.Path("rows.jsonl")))
-	wire.want(t, 200, 200, 200)
+	replies.want(t, 200, 200, 200)
 	if got := fmt.Sprint(<-rows, <-rows, <-rows); got != "[1][2][3]" {
 		t.Errorf("the API got %q", got)
 	}
@@ -103,9 +103,9 @@ func TestAWriteThatTheAPIFailsArrivesAgainUnderTheSameKey(t *testing.T) {
 			w.WriteHeader(http.StatusBadGateway)
 		}
 	})
-	client, wire := tapped()
+	client, replies := recordedClient()
 	wantStatus(t, 200, client, "POST", api.URL())
-	wire.want(t, 502, 200)
+	replies.want(t, 502, 200)
 	if t.Failed() {
 		return
 	}
@@ -121,9 +121,9 @@ func TestOneRetrySufficesAfterAnotherProgramSpentTheQuota(t *testing.T) {
 	t.Parallel()
 	api := limitedAPI(t, oneInFiveSeconds, stack.Echo)
 	wantStatus(t, 200, New(Options{Key: secret}), "GET", api.URL())
-	client, wire := tapped()
+	client, replies := recordedClient()
 	wantStatus(t, 200, client, "GET", api.URL())
-	wire.want(t, 429, 200)
+	replies.want(t, 429, 200)
 }
 
 func TestOneRetrySufficesForCurl(t *testing.T) {

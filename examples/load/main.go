@@ -19,7 +19,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
-// Every request is kept for the judge, and every polite client has a key.
+// Every request is kept to be checked, and every polite client has a key.
 const mostRequests, highestRate = 10_000_000, 100_000
 
 type settings struct {
@@ -53,7 +53,7 @@ func stackFor(callers *mix) stack.Options {
 	return stack.Options{Replicas: 2, Keys: stack.KeysYAML(callers.keys()...), Envoy: envoytest.Options{NoAccessLog: true}}
 }
 
-// run judges whatever was sent, even if it is interrupted.
+// run checks whatever was sent, even if it is interrupted.
 func run(ctx context.Context, s settings, callers *mix, options stack.Options, out io.Writer) error {
 	if err := os.MkdirAll(filepath.Dir(s.Page), 0o755); err != nil {
 		return err
@@ -66,7 +66,7 @@ func run(ctx context.Context, s settings, callers *mix, options stack.Options, o
 	requests := callers.send(ctx, servers.URL(), s.Rate, s.Duration, out)
 	crashed := servers.Close()
 
-	r := newReport(callers.crowds, requests)
+	r := newReport(callers.groups, requests)
 	fmt.Fprintln(out)
 	r.print(out)
 	if err = r.writePage(s.Page); err == nil {

@@ -22,7 +22,7 @@ func TestARealStackPassesOnlyWithTheRightLimits(t *testing.T) {
 			s := settings{Rate: 100, Duration: 2 * time.Second, Page: filepath.Join(t.TempDir(), "load.html")}
 			callers := newMix(s.Rate)
 			// The importer sends nearly everything, so that it passes its limit in a short run.
-			importer := callers.crowds[1]
+			importer := callers.groups[1]
 			importer.keys[0].Fields = c.importer
 			for range 200 {
 				callers.cycle = append(callers.cycle, importer)

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// mostLost is the share of requests that may go without a verdict, beyond which a run shows too little.
-const mostLost = 0.1
+// maxLostShare is the share of requests that may go without a verdict, beyond which a run shows too little.
+const maxLostShare = 0.1
 
 // A tally is what became of some requests.
 type tally struct {
@@ -22,7 +22,7 @@ type tally struct {
 	latencies                                            []time.Duration
 }
 
-func (t *tally) add(r *request, allowed bool, f fault) {
+func (t *tally) add(r *request, allowed bool, f violation) {
 	count := func(n *int, condition bool) {
 		if condition {
 			*n++
@@ -48,7 +48,7 @@ func (t *tally) Millis(q float64) float64 {
 	return t.latencies[int(q*float64(len(t.latencies)))].Seconds() * 1000
 }
 
-func (t *tally) faults() (found []string) {
+func (t *tally) violations() (found []string) {
 	if t.WronglyAdmitted > 0 {
 		found = append(found, fmt.Sprintf("under-enforced: %d wrongly admitted", t.WronglyAdmitted))
 	}
@@ -58,8 +58,8 @@ func (t *tally) faults() (found []string) {
 	return found
 }
 
-// Verdict is the judge's word on these requests.
-func (t *tally) Verdict() string { return cmp.Or(strings.Join(t.faults(), "; "), "exact") }
+// Verdict lists the violations among these requests, or is "exact".
+func (t *tally) Verdict() string { return cmp.Or(strings.Join(t.violations(), "; "), "exact") }
 
 // A series is a tally in all, and for each step of the run.
 type series struct {
@@ -68,15 +68,15 @@ type series struct {
 	steps []tally
 }
 
-// A report is a run, judged.
+// A report is the checked results of a run.
 type report struct {
-	Crowds []*series
+	Groups []*series
 	All    *series
 	Length time.Duration
 	step   time.Duration
 }
 
-func newReport(crowds []*crowd, requests []request) *report {
+func newReport(groups []*callerGroup, requests []request) *report {
 	const mostSteps = 240
 	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.sent, b.sent) })
 	r := &report{}
@@ -88,15 +88,15 @@ func newReport(crowds []*crowd, requests []request) *report {
 	steps := max(1, int(r.Length.Round(r.step)/r.step))
 
 	r.All = &series{Name: "all", steps: make([]tally, steps)}
-	for _, c := range crowds {
-		r.Crowds = append(r.Crowds, &series{Name: c.name, About: c.about, steps: make([]tally, steps)})
+	for _, c := range groups {
+		r.Groups = append(r.Groups, &series{Name: c.name, About: c.about, steps: make([]tally, steps)})
 	}
-	verdicts, faults := allowed(requests), judge(requests)
+	verdicts, violations := allowed(requests), findViolations(requests)
 	for i := range requests {
 		request := &requests[i]
-		for _, s := range []*series{r.All, r.Crowds[slices.Index(crowds, request.crowd)]} {
-			s.add(request, verdicts[i], faults[i])
-			s.steps[min(int(request.sent/r.step), steps-1)].add(request, verdicts[i], faults[i])
+		for _, s := range []*series{r.All, r.Groups[slices.Index(groups, request.group)]} {
+			s.add(request, verdicts[i], violations[i])
+			s.steps[min(int(request.sent/r.step), steps-1)].add(request, verdicts[i], violations[i])
 		}
 	}
 	return r
@@ -105,16 +105,16 @@ func newReport(crowds []*crowd, requests []request) *report {
 // Table is the lines of the table of results, its heading first.
 func (r *report) Table() [][]string {
 	lines := [][]string{{"", "sent", "allowed", "admitted", "429", "401", "errors", "p50 ms", "p99 ms", "enforcement"}}
-	for _, s := range append(slices.Clip(r.Crowds), r.All) {
+	for _, s := range append(slices.Clip(r.Groups), r.All) {
 		figures := fmt.Sprintf("%d %d %d %d %d %d %.1f %.1f", s.Sent, s.Allowed, s.Admitted, s.Limited, s.Unauthorized, s.Lost, s.Millis(0.5), s.Millis(0.99))
 		lines = append(lines, slices.Concat([]string{s.Name}, strings.Fields(figures), []string{s.Verdict()}))
 	}
 	return lines
 }
 
-// Note explains a table whose allowed and admitted differ through no fault.
+// Note explains a table whose allowed and admitted differ with no violation.
 func (r *report) Note() string {
-	if !slices.ContainsFunc(r.Crowds, func(s *series) bool { return s.Allowed != s.Admitted && len(s.faults()) == 0 }) {
+	if !slices.ContainsFunc(r.Groups, func(s *series) bool { return s.Allowed != s.Admitted && len(s.violations()) == 0 }) {
 		return ""
 	}
 	return "Allowed takes each request as decided when it was sent. Admitted may differ by errors, and by requests in flight as a window turned."
@@ -133,12 +133,12 @@ func (r *report) print(out io.Writer) {
 
 // Failure is why the run must exit 1, or nil.
 func (r *report) Failure() error {
-	switch faults := r.All.faults(); {
-	case len(faults) > 0:
-		return errors.New("a limit was " + strings.Join(faults, "; a limit was "))
+	switch violations := r.All.violations(); {
+	case len(violations) > 0:
+		return errors.New("a limit was " + strings.Join(violations, "; a limit was "))
 	case r.All.Sent == 0:
 		return errors.New("no request was sent; raise the rate or the duration")
-	case float64(r.All.Lost) > mostLost*float64(r.All.Sent):
+	case float64(r.All.Lost) > maxLostShare*float64(r.All.Sent):
 		return fmt.Errorf("%d of %d requests ended in an error, too many to judge the rest; try a lower rate", r.All.Lost, r.All.Sent)
 	}
 	return nil

@@ -16,8 +16,8 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
-// A crowd is one kind of caller.
-type crowd struct {
+// A callerGroup is one kind of caller.
+type callerGroup struct {
 	name, about string
 	share       int // of every 20 requests
 	writeEvery  int // one request in this many is a POST; 0: none
@@ -27,30 +27,30 @@ type crowd struct {
 // A request is who sent what, and what came back. The limiter decided at some
 // moment between sent and answered, both counted from the start of the run.
 type request struct {
-	crowd          *crowd
+	group          *callerGroup
 	key            *stack.Key // nil: made up
 	write          bool
 	sent, answered time.Duration
 	status         int // 0: no response
 }
 
-// A mix deals out requests to crowds.
+// A mix deals out requests to groups of callers.
 type mix struct {
-	crowds []*crowd
-	cycle  []*crowd // each as often as its share
+	groups []*callerGroup
+	cycle  []*callerGroup // each as often as its share
 }
 
 func newMix(rate int) *mix {
 	key := func(id, account string) stack.Key { return stack.Key{ID: id, Account: account, Secret: rand.Text()} }
-	polite := &crowd{name: "polite clients", about: "each sends a request a second, or fewer", share: 11, writeEvery: 5}
-	m := &mix{crowds: []*crowd{
+	polite := &callerGroup{name: "polite clients", about: "each sends a request a second, or fewer", share: 11, writeEvery: 5}
+	m := &mix{groups: []*callerGroup{
 		polite,
 		{name: "bulk importer", about: "one key, nothing but writes", share: 2, writeEvery: 1, keys: []stack.Key{key("importer", "importer")}},
 		{name: "runaway cron job", about: "one key, in an account with polite clients", share: 3, keys: []stack.Key{key("cron", "customer-0")}},
 		{name: "leaked key", about: "one key, reading and writing", share: 2, writeEvery: 2, keys: []stack.Key{key("leaked", "victim")}},
 		{name: "made-up keys", about: "a new one for each request", share: 2},
 	}}
-	for _, c := range m.crowds {
+	for _, c := range m.groups {
 		for range c.share {
 			m.cycle = append(m.cycle, c)
 		}
@@ -63,7 +63,7 @@ func newMix(rate int) *mix {
 }
 
 func (m *mix) keys() (keys []stack.Key) {
-	for _, c := range m.crowds {
+	for _, c := range m.groups {
 		keys = append(keys, c.keys...)
 	}
 	return keys
@@ -72,16 +72,16 @@ func (m *mix) keys() (keys []stack.Key) {
 // request is request number n, not yet sent.
 func (m *mix) request(n int) request {
 	place := n % len(m.cycle)
-	r := request{crowd: m.cycle[place]}
-	nth := n / len(m.cycle) * r.crowd.share // of this crowd's requests
+	r := request{group: m.cycle[place]}
+	nth := n / len(m.cycle) * r.group.share // of this group's requests
 	for _, earlier := range m.cycle[:place] {
-		if earlier == r.crowd {
+		if earlier == r.group {
 			nth++
 		}
 	}
-	if count := len(r.crowd.keys); count > 0 {
-		r.key = &r.crowd.keys[nth%count]
-		r.write = r.crowd.writeEvery > 0 && (nth%count+nth/count)%r.crowd.writeEvery == 0
+	if count := len(r.group.keys); count > 0 {
+		r.key = &r.group.keys[nth%count]
+		r.write = r.group.writeEvery > 0 && (nth%count+nth/count)%r.group.writeEvery == 0
 	}
 	return r
 }

@@ -12,20 +12,20 @@ import (
 // none is taken while its server restarts.
 const firstPort, portCount = 20000, 12000
 
-// claims keeps the claiming sockets from the garbage collector, which would close them.
-var claims struct {
+// reservations keeps the reserving sockets from the garbage collector, which would close them.
+var reservations struct {
 	sync.Mutex
 	held []net.PacketConn
 }
 
 // FreeAddress returns a loopback HOST:PORT that is free for TCP, and that no
-// other caller gets, in any process, while this process lives. The claim is the
-// UDP port of the same number.
+// other caller gets, in any process, while this process lives. It is reserved by
+// binding the UDP port of the same number.
 func FreeAddress() (string, error) {
 	var err error
 	for range 200 {
 		addr := fmt.Sprintf("127.0.0.1:%d", firstPort+rand.IntN(portCount))
-		if err = claim(addr); err == nil {
+		if err = reserve(addr); err == nil {
 			return addr, nil
 		}
 	}
@@ -42,7 +42,7 @@ func AddressFor(t T) string {
 	return addr
 }
 
-func claim(addr string) error {
+func reserve(addr string) error {
 	held, err := net.ListenPacket("udp", addr)
 	if err != nil {
 		return err
@@ -50,9 +50,9 @@ func claim(addr string) error {
 	if err := CheckFree(addr); err != nil {
 		return errors.Join(err, held.Close())
 	}
-	claims.Lock()
-	defer claims.Unlock()
-	claims.held = append(claims.held, held)
+	reservations.Lock()
+	defer reservations.Unlock()
+	reservations.held = append(reservations.held, held)
 	return nil
 }
 

@@ -9,7 +9,7 @@ import (
 func TestAnAddressIsGivenOutOnce(t *testing.T) {
 	addr, err := FreeAddress()
 	testkit.Must(t, err)
-	if claim(addr) == nil {
+	if reserve(addr) == nil {
 		t.Fatalf("%s was claimed twice", addr)
 	}
 }

@@ -74,18 +74,18 @@ func fillOnce(dir string, fill func(ctx context.Context, dir string) error) erro
 		return nil
 	}
 
-	// A fetch that was killed leaves its draft behind.
-	draft := dir + ".draft"
-	if err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o755)); err != nil {
+	// A fetch that was killed leaves its partial folder behind.
+	partial := dir + ".draft"
+	if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755)); err != nil {
 		return err
 	}
 	fmt.Fprintf(os.Stderr, "fetching %s into %s\n", filepath.Base(dir), filepath.Dir(dir))
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
-	if err := fill(ctx, draft); err != nil {
-		return errors.Join(err, os.RemoveAll(draft))
+	if err := fill(ctx, partial); err != nil {
+		return errors.Join(err, os.RemoveAll(partial))
 	}
-	return os.Rename(draft, dir)
+	return os.Rename(partial, dir)
 }
 
 // Checkout returns the top folder of the cupo checkout that this process was started in.

@@ -16,9 +16,9 @@ func TestOfSeveralFetchesAtOnceOneFillsTheFolder(t *testing.T) {
 	var all sync.WaitGroup
 	for range 8 {
 		all.Go(func() {
-			err := fillOnce(dir, func(_ context.Context, draft string) error {
+			err := fillOnce(dir, func(_ context.Context, partial string) error {
 				fills.Add(1)
-				return os.WriteFile(filepath.Join(draft, "file"), nil, 0o600)
+				return os.WriteFile(filepath.Join(partial, "file"), nil, 0o600)
 			})
 			if err != nil || !exists(filepath.Join(dir, "file")) {
 				t.Errorf("the folder is not whole: %v", err)

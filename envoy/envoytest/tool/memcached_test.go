@@ -34,7 +34,7 @@ func ask(addr, command string, wait time.Duration) (string, error) {
 
 func wantReply(t *testing.T, m *Memcached, command, want string) {
 	t.Helper()
-	if got, err := ask(m.Addr, command, patience); got != want {
+	if got, err := ask(m.Addr, command, startStopTimeout); got != want {
 		t.Fatalf("%q: got %q (%v), want %q", command, got, err, want)
 	}
 }

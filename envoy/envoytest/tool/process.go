@@ -15,8 +15,8 @@ import (
 const (
 	probeTimeout = time.Second
 	probeEvery   = 10 * time.Millisecond
-	// patience is how long a server may take to start or to stop, on a crowded machine.
-	patience = time.Minute
+	// startStopTimeout is how long a server may take to start or to stop, on a busy machine.
+	startStopTimeout = time.Minute
 )
 
 // errServersForbidden is nil unless the build tag "short" is set: see short.go.
@@ -58,7 +58,7 @@ func (p *Process) Start() error {
 	if err != nil {
 		return err
 	}
-	deadline := time.After(patience)
+	deadline := time.After(startStopTimeout)
 	for p.Ready != nil && !p.Ready() {
 		select {
 		case <-r.ended:
@@ -158,7 +158,7 @@ func (p *Process) Freeze() error {
 		return err
 	}
 	// Until the signal has reached every thread, one of them may still answer.
-	for deadline := time.Now().Add(patience); !suspended(p.PID()); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(startStopTimeout); !suspended(p.PID()); time.Sleep(time.Millisecond) {
 		if !p.Running() || time.Now().After(deadline) {
 			return p.failure("did not freeze", os.ErrDeadlineExceeded)
 		}
@@ -188,7 +188,7 @@ func (p *Process) Stop() error {
 	_ = r.process.Signal(syscall.SIGCONT)
 	select {
 	case <-r.ended:
-	case <-time.After(patience):
+	case <-time.After(startStopTimeout):
 		p.Kill()
 		return p.failure("ignored SIGTERM", os.ErrDeadlineExceeded)
 	}

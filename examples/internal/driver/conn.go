@@ -85,7 +85,7 @@ func newConn(socket net.Conn, service Service, plan *schedule) (*conn, error) {
 	_, _ = c.out.WriteString(http2.ClientPreface)
 	_ = c.framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: receiveWindow})
 	_ = c.framer.WriteWindowUpdate(0, receiveWindow)
-	if err := errors.Join(socket.SetDeadline(time.Now().Add(patience)), c.out.Flush()); err != nil {
+	if err := errors.Join(socket.SetDeadline(time.Now().Add(replyGrace)), c.out.Flush()); err != nil {
 		return nil, err
 	}
 	settings, err := c.framer.ReadFrame()

@@ -75,7 +75,7 @@ func SleepUntil(moment time.Time) {
 
 // dial opens a socket that stays open until ctx ends or release is called.
 func dial(ctx context.Context, addr string, secure *tls.Config, protocol string) (socket net.Conn, release func(), err error) {
-	dialer := &net.Dialer{Timeout: patience}
+	dialer := &net.Dialer{Timeout: replyGrace}
 	if secure == nil {
 		socket, err = dialer.DialContext(ctx, "tcp", addr)
 	} else {

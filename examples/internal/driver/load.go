@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// patience is how long after a load's end its last replies may take.
-const patience = 30 * time.Second
+// replyGrace is how long after a load's end its last replies may take.
+const replyGrace = 30 * time.Second
 
 // A Load says what to send, where, and how fast.
 type Load struct {
@@ -74,7 +74,7 @@ func (s *schedule) due(n int) time.Time {
 	return s.start.Add(time.Duration(float64(n) / s.Rate * float64(time.Second)))
 }
 
-func (s *schedule) deadline() time.Time { return s.start.Add(s.Duration + patience) }
+func (s *schedule) deadline() time.Time { return s.start.Add(s.Duration + replyGrace) }
 
 // A Tally is what became of some requests.
 type Tally struct {

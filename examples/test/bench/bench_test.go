@@ -18,14 +18,14 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
-// brief settings check that the harness works. Their figures mean nothing.
-func brief(t *testing.T) settings {
-	t.Setenv("CUPO_MEMCACHED_TIMEOUT", "30s") // a crowded machine is no outage
+// quickSettings check that the harness works. Their figures mean nothing.
+func quickSettings(t *testing.T) settings {
+	t.Setenv("CUPO_MEMCACHED_TIMEOUT", "30s") // a busy machine is no outage
 	return settings{Rounds: 1, Duration: 40 * time.Millisecond, Keys: 100, Rate: 500, Timeout: time.Minute, Out: t.TempDir()}
 }
 
 func TestARunWritesATableJSONAndAChart(t *testing.T) {
-	s := brief(t)
+	s := quickSettings(t)
 	s.Suites = []string{"core", "e2e"}
 	var out strings.Builder
 	if err := run(t.Context(), s, &out, io.Discard); err != nil {
@@ -47,7 +47,7 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 	}
 	for _, row := range saved.Rows {
 		if rate := row.Median[perSecond]; rate <= 0 || !strings.Contains(out.String(), perSecond.format(rate)) {
-			t.Errorf("%s, %s: the table lacks %v:\n%s", row.Case, row.Contestant, rate, &out)
+			t.Errorf("%s, %s: the table lacks %v:\n%s", row.Case, row.Candidate, rate, &out)
 		}
 	}
 	// A decision sends its item and reads it back, and five keys share one.
@@ -59,15 +59,15 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 	}
 }
 
-func TestAContestantWithWrongVerdictsFails(t *testing.T) {
-	b := &bench{settings: brief(t), dir: t.TempDir()}
+func TestACandidateWithWrongVerdictsFails(t *testing.T) {
+	b := &bench{settings: quickSettings(t), dir: t.TempDir()}
 	floor := filepath.Join(b.dir, "floor")
 	testkit.Must(t, build(t.Context(), floor))
 	admitsAll := floorFrom(floor)
 	admitsAll.role = roleCupo
-	withKeyLimit := func(limit int) contestant {
+	withKeyLimit := func(limit int) candidate {
 		c := cupo
-		c.start = func(e *entry, w workload) error {
+		c.start = func(e *environment, w workload) error {
 			w.limits.key = limit
 			return startCupo(e, w)
 		}
@@ -75,9 +75,9 @@ func TestAContestantWithWrongVerdictsFails(t *testing.T) {
 	}
 	spread, runaway := coreCases[0], coreCases[2]
 	for _, c := range []struct {
-		contestant contestant
-		workload   workload
-		want       string
+		candidate candidate
+		workload  workload
+		want      string
 	}{
 		{admitsAll, spread, "counted 0 of the 6 requests"},
 		{admitsAll, runaway, "admitted 401 of a runaway"},
@@ -85,36 +85,36 @@ func TestAContestantWithWrongVerdictsFails(t *testing.T) {
 		{withKeyLimit(299), runaway, "admitted 299 of a runaway"},
 		{withKeyLimit(4), spread, "100 wrong verdicts"},
 	} {
-		turn, err := b.beginTurn(t.Context(), c.contestant, newTraffic(c.workload.resolved(b.Keys)))
+		turn, err := b.beginTurn(t.Context(), c.candidate, newTraffic(c.workload.resolved(b.Keys)))
 		testkit.Must(t, err)
 		if _, err := turn.direct(t.Context(), driver.Load{Count: 400, Duration: time.Minute}); err != nil {
 			t.Error(err)
 		}
-		if got := fmt.Sprint(turn.judge(t.Context())); !strings.Contains(got, c.want) {
+		if got := fmt.Sprint(turn.verify(t.Context())); !strings.Contains(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
-		turn.entry.close()
+		turn.env.close()
 	}
 
-	// And a timed turn is judged.
+	// And a timed turn is verified.
 	if figures, err := b.timeTurn(t.Context(), admitsAll, newTraffic(spread.resolved(b.Keys)), 0); err == nil {
 		t.Errorf("admitting everything earned %v", figures)
 	}
 }
 
 func TestEveryWideCaseGivesTheVerdictsThatItExpects(t *testing.T) {
-	b := &bench{settings: brief(t), dir: t.TempDir()}
+	b := &bench{settings: quickSettings(t), dir: t.TempDir()}
 	for _, w := range append(slices.Clip(wideCases), fileCases[1]) {
 		t.Run(w.name, func(t *testing.T) {
 			w.keys, w.replicas = min(w.keys, b.Keys), min(w.replicas, 2)
-			if _, err := b.runSlot(t.Context(), slot{workload: w.resolved(b.Keys), contestant: cupo}); err != nil {
+			if _, err := b.runTurn(t.Context(), plannedTurn{workload: w.resolved(b.Keys), candidate: cupo}); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	for _, row := range b.results.Rows {
 		if len(row.Faults) > 0 {
-			t.Errorf("%s: %s", row.Contestant, row.Faults)
+			t.Errorf("%s: %s", row.Candidate, row.Faults)
 		}
 	}
 }

@@ -84,7 +84,7 @@ func bars(title string, rows []*row, m metric) (*plot.Plot, error) {
 		}
 		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, place, roleColors[row.Role], 0
 		p.Add(bar)
-		names = append(names, row.Contestant)
+		names = append(names, row.Candidate)
 		figures.XYs = append(figures.XYs, plotter.XY{X: value, Y: place})
 		figures.Labels = append(figures.Labels, m.format(value))
 	}

@@ -18,16 +18,16 @@ import (
 )
 
 // cupo is the real binary with its default settings, so with its metrics on.
-var cupo = contestant{
+var cupo = candidate{
 	name: "cupo", role: roleCupo, start: startCupo,
 	service: driver.ExtAuthz, encode: driver.Request.Check, used: cupoUsed,
 }
 
-// floorFrom enters the program in ./floor.
-func floorFrom(binary string) contestant {
+// floorFrom makes a candidate of the program in ./floor, built at this path.
+func floorFrom(binary string) candidate {
 	floor := cupo
 	floor.name, floor.role = "floor", roleFloor
-	floor.start = func(e *entry, _ workload) error {
+	floor.start = func(e *environment, _ workload) error {
 		addr, err := tool.FreeAddress()
 		if err != nil {
 			return err
@@ -51,7 +51,7 @@ func build(ctx context.Context, floor string) error {
 	return tool.Run(ctx, filepath.Join(root, "examples"), "go", "build", "-o", floor, "./test/bench/floor")
 }
 
-func startCupo(e *entry, w workload) (err error) {
+func startCupo(e *environment, w workload) (err error) {
 	options := stack.Options{
 		Dir: e.dir, Config: w.config, Replicas: w.replicas,
 		InProcess: w.noStore, MemcachedFlags: memcachedFlags, NoEnvoy: true,

@@ -42,9 +42,9 @@ const peerActions = `
     - request_headers: {header_name: x-api-key, descriptor_key: key}
 `
 
-// startEnvoy puts Envoy, with no access log, between the contestant and an upstream.
+// startEnvoy puts Envoy, with no access log, between the candidate and an upstream.
 func (t *turn) startEnvoy(workers int) (*envoytest.Envoy, error) {
-	e := t.entry
+	e := t.env
 	upstream, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (t *turn) startEnvoy(workers int) (*envoytest.Envoy, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.envoy, e.front = &proxy.Process, proxy.Addr
+	e.envoy, e.envoyAddr = &proxy.Process, proxy.Addr
 	e.cleanups = append(e.cleanups, proxy.Kill)
 	return proxy, nil
 }

@@ -23,18 +23,18 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
-// A sighting is a gRPC call as a limiter gets it.
-type sighting struct {
+// A receivedCall is a gRPC call as a limiter gets it.
+type receivedCall struct {
 	Message proto.Message
 	Headers []string
 }
 
-// eavesdrop starts a limiter that admits everything, and tells what it was asked.
-func eavesdrop(t *testing.T, request, reply proto.Message) (addr string, seen chan sighting) {
+// startRecorder starts a limiter that admits everything, and tells what it was asked.
+func startRecorder(t *testing.T, request, reply proto.Message) (addr string, seen chan receivedCall) {
 	t.Helper()
-	seen = make(chan sighting, 100)
+	seen = make(chan receivedCall, 100)
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, call grpc.ServerStream) error {
-		s := sighting{Message: proto.Clone(request)}
+		s := receivedCall{Message: proto.Clone(request)}
 		headers, _ := metadata.FromIncomingContext(call.Context())
 		for name := range headers {
 			s.Headers = append(s.Headers, name)
@@ -54,7 +54,7 @@ func eavesdrop(t *testing.T, request, reply proto.Message) (addr string, seen ch
 	return listener.Addr().String(), seen
 }
 
-func TestTheDriverAsksEachContestantWhatARealEnvoyAsks(t *testing.T) {
+func TestTheDriverAsksEachCandidateWhatARealEnvoyAsks(t *testing.T) {
 	checkOverHTTP := cupo
 	checkOverHTTP.encode = func(r driver.Request) []byte { return withAccount(r).Check() }
 	alike := cmp.Options{
@@ -72,35 +72,35 @@ func TestTheDriverAsksEachContestantWhatARealEnvoyAsks(t *testing.T) {
 		})),
 	}
 	for _, c := range []struct {
-		contestant
+		candidate
 		request, reply proto.Message
 	}{
 		{checkOverHTTP, &authv3.CheckRequest{}, &authv3.CheckResponse{}},
 		{peers("")[0], &rlsv3.RateLimitRequest{}, &rlsv3.RateLimitResponse{OverallCode: rlsv3.RateLimitResponse_OK}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			addr, seen := eavesdrop(t, c.request, c.reply)
+			addr, seen := startRecorder(t, c.request, c.reply)
 			turn := &turn{
-				contestant: c.contestant, traffic: newTraffic(envoyCase.resolved(100)), timeout: time.Minute,
-				entry: &entry{dir: t.TempDir(), addrs: []string{addr}},
+				candidate: c.candidate, traffic: newTraffic(envoyCase.resolved(100)), timeout: time.Minute,
+				env: &environment{dir: t.TempDir(), addrs: []string{addr}},
 			}
-			defer turn.entry.close()
+			defer turn.env.close()
 			if _, err := turn.startEnvoy(1); err != nil {
 				t.Fatal(err)
 			}
 			// Both ways, four reads and a write.
-			var sightings [2][]sighting
+			var calls [2][]receivedCall
 			for i, send := range []sender{turn.viaEnvoy, turn.direct} {
-				turn.ledger = newLedger()
+				turn.replies = newReplyTally()
 				result, err := send(t.Context(), driver.Load{Conns: 1, Streams: 1, Count: writeEvery, Duration: time.Minute})
 				if err != nil || result.Statuses[200] != writeEvery {
 					t.Fatal(err, result.Tally)
 				}
 				for len(seen) > 0 {
-					sightings[i] = append(sightings[i], <-seen)
+					calls[i] = append(calls[i], <-seen)
 				}
 			}
-			if diff := cmp.Diff(sightings[0], sightings[1], alike); diff != "" {
+			if diff := cmp.Diff(calls[0], calls[1], alike); diff != "" {
 				t.Errorf("-Envoy +driver:\n%s", diff)
 			}
 		})

@@ -31,12 +31,12 @@ func (b *bench) timeFiles(ctx context.Context, w workload) error {
 	if err != nil {
 		return err
 	}
-	defer t.entry.close()
+	defer t.env.close()
 	reloads, err := reloadSteps(ctx, t)
 	if err != nil {
 		return err
 	}
-	commands, err := commandSteps(ctx, t.entry.cupo, w)
+	commands, err := commandSteps(ctx, t.env.cupo, w)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func commandSteps(ctx context.Context, servers *stack.Stack, w workload) ([]step
 // reloadSteps each rename a new file into place, and end when a request that
 // only the new file allows is admitted.
 func reloadSteps(ctx context.Context, t *turn) ([]step, error) {
-	servers, w := t.entry.cupo, t.traffic.workload
+	servers, w := t.env.cupo, t.traffic.workload
 	newcomer := stack.Key{ID: "newcomer", Secret: secretOf(w.keys)}
 	if err := servers.WriteFile(stack.KeysFile+".new", keysFile(w, newcomer)); err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func reloadSteps(ctx context.Context, t *turn) ([]step, error) {
 			if err := os.Rename(servers.Path(file+".new"), servers.Path(file)); err != nil {
 				return err
 			}
-			return awaitAdmission(ctx, t.entry.addrs, request.Check())
+			return awaitAdmission(ctx, t.env.addrs, request.Check())
 		}}
 	}
 	return []step{

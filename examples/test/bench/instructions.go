@@ -18,7 +18,7 @@ var callgrindTotal = regexp.MustCompile(`(?m)^totals: (\d+)`)
 
 // countInstructions runs Envoy under callgrind, with one request in flight.
 // Unlike a timing, the count does not depend on what else the machine is doing.
-func (b *bench) countInstructions(ctx context.Context, c contestant, traffic *traffic) (sample, error) {
+func (b *bench) countInstructions(ctx context.Context, c candidate, traffic *traffic) (sample, error) {
 	const warmUp, requests = 200, 1000
 
 	valgrind, err := tool.Find("valgrind")
@@ -29,7 +29,7 @@ func (b *bench) countInstructions(ctx context.Context, c contestant, traffic *tr
 	if err != nil {
 		return nil, err
 	}
-	defer t.entry.close()
+	defer t.env.close()
 
 	t.timeout = time.Minute // valgrind is slow, most of all on code that it has not met
 	proxy, err := t.startEnvoy(1)
@@ -37,7 +37,7 @@ func (b *bench) countInstructions(ctx context.Context, c contestant, traffic *tr
 		return nil, err
 	}
 	proxy.Kill()
-	profile := filepath.Join(t.entry.dir, "callgrind.out")
+	profile := filepath.Join(t.env.dir, "callgrind.out")
 	proxy.Path, proxy.Args = valgrind, append([]string{
 		"--tool=callgrind", "--instr-atstart=no", "--callgrind-out-file=" + profile, proxy.Path,
 	}, proxy.Args...)
@@ -46,13 +46,13 @@ func (b *bench) countInstructions(ctx context.Context, c contestant, traffic *tr
 	}
 
 	tell := func(order string) error {
-		return tool.Run(ctx, t.entry.dir, "callgrind_control", order, strconv.Itoa(proxy.PID()))
+		return tool.Run(ctx, t.env.dir, "callgrind_control", order, strconv.Itoa(proxy.PID()))
 	}
 	send := func(count int) error {
 		_, err := t.viaEnvoy(ctx, driver.Load{Conns: 1, Streams: 1, Count: count, Duration: longestWarmUp})
 		return err
 	}
-	if err := errors.Join(tell("--instr=on"), send(warmUp), tell("--zero"), send(requests), tell("--dump"), t.judge(ctx)); err != nil {
+	if err := errors.Join(tell("--instr=on"), send(warmUp), tell("--zero"), send(requests), tell("--dump"), t.verify(ctx)); err != nil {
 		return nil, err
 	}
 	dump, err := os.ReadFile(profile + ".1")

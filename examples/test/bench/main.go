@@ -23,7 +23,7 @@ import (
 type settings struct {
 	Suites       []string      `default:"core,e2e" enum:"core,e2e,wide" help:"Any of core, e2e and wide."`
 	Cases        []string      `help:"Run only these cases, whatever their suite."`
-	Contestants  []string      `help:"Run only these contestants."`
+	Candidates   []string      `name:"contestants" help:"Run only these contestants."`
 	Ratelimit    string        `env:"RATELIMIT" placeholder:"PATH" help:"The binary of envoyproxy/ratelimit, to enter it."`
 	Rounds       int           `help:"Turns for each contestant. By default 5 in core, 15 in e2e and 3 in wide."`
 	Duration     time.Duration `default:"4s" help:"The length of a turn."`
@@ -51,7 +51,7 @@ func (s settings) Validate() error {
 func main() {
 	var s settings
 	parser := kong.Parse(&s, kong.Description("Times cupo and its rivals, in turns, on loopback."))
-	debug.SetGCPercent(400) // the driver's collector would take CPU from the contestant
+	debug.SetGCPercent(400) // the driver's collector would take CPU from the candidate
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, s, os.Stdout, os.Stderr)
 	stop()

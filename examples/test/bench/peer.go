@@ -25,11 +25,11 @@ descriptors:
 `
 
 // peers are the set-ups of envoyproxy/ratelimit, of which the best counts.
-func peers(binary string) []contestant {
-	peer := func(name string, store func(*entry) ([]string, error)) contestant {
-		return contestant{
+func peers(binary string) []candidate {
+	peer := func(name string, store func(*environment) ([]string, error)) candidate {
+		return candidate{
 			name: name, role: rolePeer, service: driver.RateLimit, encode: descriptors, used: peerUsed,
-			start: func(e *entry, w workload) error {
+			start: func(e *environment, w workload) error {
 				settings, err := store(e)
 				if err != nil {
 					return err
@@ -38,7 +38,7 @@ func peers(binary string) []contestant {
 			},
 		}
 	}
-	onMemcached := peer("ratelimit-memcached", func(e *entry) ([]string, error) {
+	onMemcached := peer("ratelimit-memcached", func(e *environment) ([]string, error) {
 		store, err := tool.StartMemcached(e.dir, memcachedFlags...)
 		if err != nil {
 			return nil, err
@@ -46,15 +46,15 @@ func peers(binary string) []contestant {
 		e.store, e.cleanups = &store.Process, append(e.cleanups, store.Kill)
 		return []string{"BACKEND_TYPE=memcache", "MEMCACHE_HOST_PORT=" + store.Addr, "MEMCACHE_MAX_IDLE_CONNS=1024"}, nil
 	})
-	onMemcached.lags = true
+	onMemcached.countsLate = true
 	onRedis := peer("ratelimit-redis", redisWith("REDIS_PIPELINE_WINDOW=150us", "REDIS_POOL_SIZE=2"))
 	unbuffered := peer("ratelimit-redis-nowindow", redisWith("REDIS_PIPELINE_WINDOW=0"))
 	unbuffered.only = func(w workload) bool { return w.serial || w.paced }
-	return []contestant{onMemcached, onRedis, unbuffered}
+	return []candidate{onMemcached, onRedis, unbuffered}
 }
 
-func redisWith(settings ...string) func(*entry) ([]string, error) {
-	return func(e *entry) ([]string, error) {
+func redisWith(settings ...string) func(*environment) ([]string, error) {
+	return func(e *environment) ([]string, error) {
 		path, err := tool.Find("redis-server")
 		if err != nil {
 			return nil, err
@@ -71,7 +71,7 @@ func redisWith(settings ...string) func(*entry) ([]string, error) {
 	}
 }
 
-func startPeer(e *entry, w workload, binary string, settings []string) error {
+func startPeer(e *environment, w workload, binary string, settings []string) error {
 	var addr, web, debug string
 	folder := filepath.Join(e.dir, "ratelimit", "config")
 	if err := errors.Join(
@@ -105,12 +105,12 @@ func portOf(addr string) string {
 func descriptors(r driver.Request) []byte {
 	type entries = []*commonv3.RateLimitDescriptor_Entry
 	message := &rlsv3.RateLimitRequest{Domain: "api", Descriptors: []*commonv3.RateLimitDescriptor{
-		{Entries: entries{{Key: "key", Value: secretMarked}}},
-		{Entries: entries{{Key: "account", Value: accountMarked}}},
+		{Entries: entries{{Key: "key", Value: secretPattern}}},
+		{Entries: entries{{Key: "account", Value: accountPattern}}},
 	}}
 	if r.Method == http.MethodPost {
 		message.Descriptors = append(message.Descriptors, &commonv3.RateLimitDescriptor{
-			Entries: entries{{Key: "writes", Value: "yes"}, {Key: "key", Value: secretMarked}},
+			Entries: entries{{Key: "writes", Value: "yes"}, {Key: "key", Value: secretPattern}},
 		})
 	}
 	return driver.Encode(message)

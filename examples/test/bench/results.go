@@ -22,7 +22,7 @@ const (
 	storeHeld    metric = "stored_bytes_a_key"
 	lost         metric = "lost" // requests that got no verdict
 	instructions metric = "envoy_instructions"
-	cost         metric = "relative_cpu" // over the baseline's
+	cost         metric = "relative_cpu" // over referenceCase's
 	speed        metric = "relative_per_second"
 	elapsed      metric = "elapsed_ms"
 )
@@ -30,15 +30,15 @@ const (
 // A sample is the figures of one turn.
 type sample map[metric]float64
 
-// A row is one contestant's record in one case. In the cases that time files,
-// each command is a contestant.
+// A row is one candidate's record in one case. In the cases that time files,
+// each command is a candidate.
 type row struct {
-	Case       string   `json:"case"`
-	Contestant string   `json:"contestant"`
-	Role       role     `json:"role,omitempty"`
-	Median     sample   `json:"median"` // empty if any turn had a fault
-	Rounds     []sample `json:"rounds"`
-	Faults     []string `json:"faults,omitempty"`
+	Case      string   `json:"case"`
+	Candidate string   `json:"contestant"`
+	Role      role     `json:"role,omitempty"`
+	Median    sample   `json:"median"` // empty if any turn had a fault
+	Rounds    []sample `json:"rounds"`
+	Faults    []string `json:"faults,omitempty"`
 }
 
 // results are all that a run found.
@@ -53,10 +53,10 @@ type results struct {
 	Ratios    []ratio   `json:"ratios"`
 }
 
-func (r *results) record(name, contestant string, role role, s sample, fault error) {
-	found := r.row(name, contestant)
+func (r *results) record(name, candidate string, role role, s sample, fault error) {
+	found := r.row(name, candidate)
 	if found == nil {
-		found = &row{Case: name, Contestant: contestant, Role: role}
+		found = &row{Case: name, Candidate: candidate, Role: role}
 		r.Rows = append(r.Rows, found)
 	}
 	if fault != nil {
@@ -82,9 +82,9 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-func (r *results) row(name, contestant string) *row {
+func (r *results) row(name, candidate string) *row {
 	for _, row := range r.Rows {
-		if row.Case == name && row.Contestant == contestant {
+		if row.Case == name && row.Candidate == candidate {
 			return row
 		}
 	}
@@ -143,12 +143,12 @@ var targets = []ratio{
 
 // compare works out the figures that set one row against another.
 func (r *results) compare() {
-	bare, base := r.best(envoyCase.name, roleNoFilter, cpu), r.best(baseline, roleCupo, cpu)
+	bare, base := r.best(envoyCase.name, roleNoFilter, cpu), r.best(referenceCase, roleCupo, cpu)
 	for _, row := range r.where(func(row *row) bool { return len(row.Median) > 0 }) {
 		if bare != nil && row.Case == envoyCase.name && row != bare {
 			row.Median[addedCPU] = row.Median[cpu] - bare.Median[cpu]
 		}
-		if base != nil && isAmong(row.Case, wideCases) {
+		if base != nil && hasCase(row.Case, wideCases) {
 			row.Median[cost] = row.Median[cpu] / base.Median[cpu]
 			row.Median[speed] = row.Median[perSecond] / base.Median[perSecond]
 		}
@@ -158,12 +158,12 @@ func (r *results) compare() {
 		if ours == nil || theirs == nil || theirs.Median[t.Metric] <= 0 {
 			continue
 		}
-		t.Value, t.Peer = ours.Median[t.Metric]/theirs.Median[t.Metric], theirs.Contestant
+		t.Value, t.Peer = ours.Median[t.Metric]/theirs.Median[t.Metric], theirs.Candidate
 		t.Met = !t.Metric.better(t.Target, t.Value)
 		r.Ratios = append(r.Ratios, t)
 	}
 }
 
-func isAmong(name string, cases []workload) bool {
+func hasCase(name string, cases []workload) bool {
 	return slices.ContainsFunc(cases, func(w workload) bool { return w.name == name })
 }

@@ -35,17 +35,17 @@ var (
 // A bench is one run.
 type bench struct {
 	settings
-	dir         string // for files that end with the run
-	progress    io.Writer
-	contestants []contestant
-	suites      []suite
-	results     results
+	dir        string // for files that end with the run
+	progress   io.Writer
+	candidates []candidate
+	suites     []suite
+	results    results
 }
 
 // prepare chooses what to run, and builds it.
 func (b *bench) prepare(ctx context.Context) error {
 	floor := filepath.Join(b.dir, "floor")
-	all := []contestant{cupo}
+	all := []candidate{cupo}
 	if b.Ratelimit != "" {
 		binary, err := exec.LookPath(b.Ratelimit)
 		if err != nil {
@@ -54,7 +54,7 @@ func (b *bench) prepare(ctx context.Context) error {
 		all = append(all, peers(binary)...)
 	}
 	all = append(all, floorFrom(floor), noFilter)
-	if err := b.chooseContestants(all); err != nil {
+	if err := b.chooseCandidates(all); err != nil {
 		return err
 	}
 	if err := b.chooseCases(); err != nil {
@@ -64,18 +64,18 @@ func (b *bench) prepare(ctx context.Context) error {
 	return build(ctx, floor)
 }
 
-func (b *bench) chooseContestants(all []contestant) error {
+func (b *bench) chooseCandidates(all []candidate) error {
 	var names []string
 	for _, c := range all {
 		names = append(names, c.name)
-		if slices.Contains(b.Contestants, c.name) {
+		if slices.Contains(b.Candidates, c.name) {
 			c.only = nil
-		} else if len(b.Contestants) > 0 {
+		} else if len(b.Candidates) > 0 {
 			continue
 		}
-		b.contestants = append(b.contestants, c)
+		b.candidates = append(b.candidates, c)
 	}
-	if err := allAmong("contestant", b.Contestants, names); err != nil {
+	if err := checkKnown("contestant", b.Candidates, names); err != nil {
 		return fmt.Errorf("%w (--ratelimit enters the peer's)", err)
 	}
 	return nil
@@ -90,8 +90,8 @@ func (b *bench) chooseCases() error {
 	if slices.Contains(wanted, latencyCase.name) && b.Rate == 0 && b.hasPeer() {
 		wanted = append(wanted, "spread")
 	}
-	if slices.ContainsFunc(wanted, func(name string) bool { return isAmong(name, wideCases) }) {
-		wanted = append(wanted, baseline)
+	if slices.ContainsFunc(wanted, func(name string) bool { return hasCase(name, wideCases) }) {
+		wanted = append(wanted, referenceCase)
 	}
 
 	var names []string
@@ -109,16 +109,16 @@ func (b *bench) chooseCases() error {
 		}
 		b.suites = append(b.suites, chosen)
 	}
-	if err := allAmong("case", wanted, names); err != nil {
+	if err := checkKnown("case", wanted, names); err != nil {
 		return err
 	}
 	if len(b.schedule()) == 0 {
-		return fmt.Errorf("none of %s runs in the cases chosen", strings.Join(b.Contestants, ", "))
+		return fmt.Errorf("none of %s runs in the cases chosen", strings.Join(b.Candidates, ", "))
 	}
 	return nil
 }
 
-func allAmong(kind string, names, known []string) error {
+func checkKnown(kind string, names, known []string) error {
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("there is no %s %q; choose from %s", kind, name, strings.Join(known, ", "))
@@ -128,67 +128,67 @@ func allAmong(kind string, names, known []string) error {
 }
 
 func (b *bench) hasPeer() bool {
-	return slices.ContainsFunc(b.contestants, func(c contestant) bool { return c.role == rolePeer })
+	return slices.ContainsFunc(b.candidates, func(c candidate) bool { return c.role == rolePeer })
 }
 
-// A slot is a turn's place in the run.
-type slot struct {
-	round      int
-	workload   workload
-	contestant contestant
+// A plannedTurn says who is timed on what, and in which round.
+type plannedTurn struct {
+	round     int
+	workload  workload
+	candidate candidate
 }
 
-// schedule has contestants take turns within each round, and another go first in
+// schedule has candidates take turns within each round, and another go first in
 // the next, so that a machine whose speed drifts favours none of them.
-func (b *bench) schedule() (slots []slot) {
+func (b *bench) schedule() (turns []plannedTurn) {
 	for _, s := range b.suites {
 		for round := range s.rounds {
 			for _, w := range s.cases {
-				field := slices.DeleteFunc(slices.Clone(b.contestants), func(c contestant) bool {
+				entered := slices.DeleteFunc(slices.Clone(b.candidates), func(c candidate) bool {
 					return !slices.Contains(s.roles, c.role) || c.only != nil && !c.only(w)
 				})
-				for i := range field {
-					slots = append(slots, slot{round + 1, w, field[(i+round)%len(field)]})
+				for i := range entered {
+					turns = append(turns, plannedTurn{round + 1, w, entered[(i+round)%len(entered)]})
 				}
 			}
 		}
 	}
-	return slots
+	return turns
 }
 
 // runAll carries on past a fault, which spoils only its own row.
 func (b *bench) runAll(ctx context.Context) {
-	slots := b.schedule()
-	for i, s := range slots {
-		fmt.Fprintf(b.progress, "[%d/%d, %v] round %d, %s, %s: ", i+1, len(slots),
-			time.Since(b.results.Started).Round(time.Second), s.round, s.workload.name, s.contestant.name)
-		figures, err := b.runSlot(ctx, s)
+	turns := b.schedule()
+	for i, s := range turns {
+		fmt.Fprintf(b.progress, "[%d/%d, %v] round %d, %s, %s: ", i+1, len(turns),
+			time.Since(b.results.Started).Round(time.Second), s.round, s.workload.name, s.candidate.name)
+		figures, err := b.runTurn(ctx, s)
 		if ctx.Err() != nil {
 			fmt.Fprintln(b.progress, "interrupted")
 			return
 		}
 		if err != nil || figures != nil {
-			b.results.record(s.workload.name, s.contestant.name, s.contestant.role, figures, err)
+			b.results.record(s.workload.name, s.candidate.name, s.candidate.role, figures, err)
 		}
 		fmt.Fprintln(b.progress, summary(figures, err))
 	}
 }
 
-func (b *bench) runSlot(ctx context.Context, s slot) (sample, error) {
+func (b *bench) runTurn(ctx context.Context, s plannedTurn) (sample, error) {
 	switch w := s.workload; {
-	case isAmong(w.name, fileCases):
+	case hasCase(w.name, fileCases):
 		return nil, b.timeFiles(ctx, w) // records a row for each command
 	case w.name == instructionsCase.name:
-		return b.countInstructions(ctx, s.contestant, newTraffic(w))
+		return b.countInstructions(ctx, s.candidate, newTraffic(w))
 	case w.paced:
 		rate, err := b.pacedRate()
 		if err != nil {
 			return nil, err
 		}
 		b.results.PacedRate = rate
-		return b.timeTurn(ctx, s.contestant, newTraffic(w), rate)
+		return b.timeTurn(ctx, s.candidate, newTraffic(w), rate)
 	default:
-		return b.timeTurn(ctx, s.contestant, newTraffic(w), 0)
+		return b.timeTurn(ctx, s.candidate, newTraffic(w), 0)
 	}
 }
 
@@ -210,7 +210,7 @@ func summary(s sample, fault error) string {
 	var parts []string
 	for _, m := range []metric{perSecond, p99, cpu, instructions} {
 		if value, ok := s[m]; ok {
-			parts = append(parts, m.format(value)+" "+looks[m].title)
+			parts = append(parts, m.format(value)+" "+formats[m].title)
 		}
 	}
 	return cmp.Or(strings.Join(parts, ", "), "done")

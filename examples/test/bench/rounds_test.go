@@ -27,12 +27,12 @@ func TestSpreadStaysWithinEveryLimitHoweverFastItRuns(t *testing.T) {
 	}
 }
 
-func TestEachRoundHasAnotherContestantGoFirst(t *testing.T) {
-	b := &bench{settings: settings{Cases: []string{"hot"}, Rounds: 3, Keys: 100}, contestants: append(peers(""), cupo)}
+func TestEachRoundHasAnotherCandidateGoFirst(t *testing.T) {
+	b := &bench{settings: settings{Cases: []string{"hot"}, Rounds: 3, Keys: 100}, candidates: append(peers(""), cupo)}
 	testkit.Must(t, b.chooseCases())
 	var got []string
 	for _, s := range b.schedule() {
-		got = append(got, strings.TrimPrefix(s.contestant.name, "ratelimit-"))
+		got = append(got, strings.TrimPrefix(s.candidate.name, "ratelimit-"))
 	}
 	if diff := cmp.Diff(strings.Fields("memcached redis cupo  redis cupo memcached  cupo memcached redis"), got); diff != "" {
 		t.Error(diff)

@@ -13,7 +13,7 @@ import (
 )
 
 // How each metric is shown.
-var looks = map[metric]struct {
+var formats = map[metric]struct {
 	title    string
 	decimals int
 }{
@@ -30,19 +30,19 @@ var looks = map[metric]struct {
 	storeHeld:    {"stored a key", 0},
 	lost:         {"lost", 0},
 	instructions: {"Envoy instructions", 0},
-	cost:         {"CPU ÷ " + baseline, 2},
-	speed:        {"rate ÷ " + baseline, 2},
+	cost:         {"CPU ÷ " + referenceCase, 2},
+	speed:        {"rate ÷ " + referenceCase, 2},
 	elapsed:      {"ms", 0},
 }
 
 func (m metric) format(value float64) string {
-	return message.NewPrinter(language.English).Sprint(number.Decimal(value, number.Scale(looks[m].decimals)))
+	return message.NewPrinter(language.English).Sprint(number.Decimal(value, number.Scale(formats[m].decimals)))
 }
 
 func (r *results) print(out io.Writer) {
 	fmt.Fprintf(out, "\n%s; medians over rounds of %g s; %d keys\n", r.Machine, r.Seconds, r.Keys)
 	among := func(cases ...workload) []*row {
-		return r.where(func(row *row) bool { return isAmong(row.Case, cases) })
+		return r.where(func(row *row) bool { return hasCase(row.Case, cases) })
 	}
 	printRows(out, "Decisions over gRPC; CPU is of limiter and store", append(among(coreCases...), among(latencyCase)...),
 		perSecond, p50, p99, cpu, storeCPU, driverCPU, resident, peak, lost)
@@ -65,13 +65,13 @@ func (r *results) print(out io.Writer) {
 			if ratio.Met {
 				verdict = "met"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%.3fx\t%s %.3gx\t%s\t%s\n", ratio.Case, looks[ratio.Metric].title, ratio.Value, bound, ratio.Target, verdict, ratio.Peer)
+			fmt.Fprintf(table, "%s\t%s\t%.3fx\t%s %.3gx\t%s\t%s\n", ratio.Case, formats[ratio.Metric].title, ratio.Value, bound, ratio.Target, verdict, ratio.Peer)
 		}
 		_ = table.Flush()
 	}
 	for _, row := range r.Rows {
 		for _, fault := range row.Faults {
-			fmt.Fprintf(out, "\nFAULT in %s, %s: %s\n", row.Case, row.Contestant, fault)
+			fmt.Fprintf(out, "\nFAULT in %s, %s: %s\n", row.Case, row.Candidate, fault)
 		}
 	}
 }
@@ -86,11 +86,11 @@ func printRows(out io.Writer, title string, rows []*row, metrics ...metric) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	cells := []string{"", ""}
 	for _, m := range metrics {
-		cells = append(cells, looks[m].title)
+		cells = append(cells, formats[m].title)
 	}
 	fmt.Fprintf(table, "%s\trounds\trange\t\n", strings.Join(cells, "\t"))
 	for _, row := range rows {
-		cells = []string{row.Case, row.Contestant}
+		cells = []string{row.Case, row.Candidate}
 		for _, m := range metrics {
 			if value, ok := row.Median[m]; ok {
 				cells = append(cells, m.format(value))

@@ -10,67 +10,69 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
-// A request is encoded once, with marks where callers differ. Each mark is then
-// overwritten with digits of the same width, so no length in the encoding moves
+// A request is encoded once, with placeholders where callers differ. Each is
+// then overwritten with digits of the same width, so no length in the encoding moves
 // and a million callers take no more memory than one.
 const (
-	keyMark     = "KKKKKKKK"
-	accountMark = "AAAAAAAA"
-	addressMark = "10.1II.1II.1II"
+	keyPlaceholder     = "KKKKKKKK"
+	accountPlaceholder = "AAAAAAAA"
+	addressPlaceholder = "10.1II.1II.1II"
 
-	secretMarked  = "cupo_bench_0123456789abcdefghijklmnopqrs" + keyMark
-	accountMarked = "account-" + accountMark
+	secretPattern  = "cupo_bench_0123456789abcdefghijklmnopqrs" + keyPlaceholder
+	accountPattern = "account-" + accountPlaceholder
 )
 
-func digits(n int) string     { return fmt.Sprintf("%0*d", len(keyMark), n) }
-func secretOf(key int) string { return strings.Replace(secretMarked, keyMark, digits(key), 1) }
-func accountID(n int) string  { return strings.Replace(accountMarked, accountMark, digits(n), 1) }
-func keyID(key int) string    { return "key-" + digits(key) }
+func digits(n int) string     { return fmt.Sprintf("%0*d", len(keyPlaceholder), n) }
+func secretOf(key int) string { return strings.Replace(secretPattern, keyPlaceholder, digits(key), 1) }
+func accountID(n int) string {
+	return strings.Replace(accountPattern, accountPlaceholder, digits(n), 1)
+}
+func keyID(key int) string { return "key-" + digits(key) }
 
-// A template is an encoded request and the places of its marks.
+// A template is an encoded request and the places of its placeholders.
 type template struct {
 	encoded                   []byte
 	keys, accounts, addresses []int
 }
 
 func newTemplate(encoded []byte) template {
-	places := func(mark string) (found []int) {
+	places := func(placeholder string) (found []int) {
 		for at := range encoded {
-			if bytes.HasPrefix(encoded[at:], []byte(mark)) {
+			if bytes.HasPrefix(encoded[at:], []byte(placeholder)) {
 				found = append(found, at)
 			}
 		}
 		return found
 	}
-	return template{encoded, places(keyMark), places(accountMark), places(addressMark)}
+	return template{encoded, places(keyPlaceholder), places(accountPlaceholder), places(addressPlaceholder)}
 }
 
 func (t *template) appendTo(buf []byte, key, account int) []byte {
 	buf = append(buf, t.encoded...)
 	request := buf[len(buf)-len(t.encoded):]
 	for _, at := range t.keys {
-		fill(request[at:at+len(keyMark)], 'K', key)
+		fill(request[at:at+len(keyPlaceholder)], 'K', key)
 	}
 	for _, at := range t.accounts {
-		fill(request[at:at+len(accountMark)], 'A', account)
+		fill(request[at:at+len(accountPlaceholder)], 'A', account)
 	}
 	for _, at := range t.addresses {
-		fill(request[at:at+len(addressMark)], 'I', key)
+		fill(request[at:at+len(addressPlaceholder)], 'I', key)
 	}
 	return buf
 }
 
-// fill writes n's digits over each letter of a mark.
-func fill(mark []byte, letter byte, n int) {
-	for i := len(mark) - 1; i >= 0; i-- {
-		if mark[i] == letter {
-			mark[i] = '0' + byte(n%10)
+// fill writes n's digits over each letter of a placeholder.
+func fill(placeholder []byte, letter byte, n int) {
+	for i := len(placeholder) - 1; i >= 0; i-- {
+		if placeholder[i] == letter {
+			placeholder[i] = '0' + byte(n%10)
 			n /= 10
 		}
 	}
 }
 
-// traffic is a workload's sequence of requests, the same for every contestant.
+// traffic is a workload's sequence of requests, the same for every candidate.
 type traffic struct {
 	workload
 	order   []int // every key once, shuffled
@@ -93,7 +95,7 @@ func newTraffic(w workload) *traffic {
 // caller is the key that sends request n.
 func (t *traffic) caller(n int) int {
 	switch {
-	case t.strangers:
+	case t.madeUpKeys:
 		return t.keys + n
 	case t.zipf && n >= t.keys:
 		return t.popular[n%len(t.popular)]
@@ -124,7 +126,7 @@ type encoding func(driver.Request) []byte
 func (t *traffic) from(first int, encode encoding) func(buf []byte, n int) []byte {
 	request := t.request
 	if !t.bare {
-		request.Headers = append(slices.Clip(request.Headers), driver.Header{Name: "x-api-key", Value: secretMarked})
+		request.Headers = append(slices.Clip(request.Headers), driver.Header{Name: "x-api-key", Value: secretPattern})
 	}
 	read := newTemplate(encode(request))
 	request.Method = "POST"

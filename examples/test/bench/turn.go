@@ -22,71 +22,71 @@ const (
 	longestWarmUp = 5 * time.Minute
 )
 
-// A turn is one contestant's time with one workload, on servers of its own.
+// A turn is one candidate's time with one workload, on servers of its own.
 type turn struct {
-	contestant
+	candidate
 	traffic *traffic
-	entry   *entry
+	env     *environment
 	timeout time.Duration
-	ledger  ledger
+	replies replyTally
 }
 
-// beginTurn starts the servers, and has every key call once. Close the turn's entry afterwards.
-func (b *bench) beginTurn(ctx context.Context, c contestant, traffic *traffic) (*turn, error) {
+// beginTurn starts the servers, and has every key call once. Close the turn's environment afterwards.
+func (b *bench) beginTurn(ctx context.Context, c candidate, traffic *traffic) (*turn, error) {
 	dir, err := os.MkdirTemp(b.dir, c.name)
 	if err != nil {
 		return nil, err
 	}
-	t := &turn{contestant: c, traffic: traffic, timeout: b.Timeout, entry: &entry{dir: dir, profiled: b.Profile}}
-	t.entry.cleanups = append(t.entry.cleanups, func() { _ = os.RemoveAll(dir) })
-	err = c.start(t.entry, traffic.workload)
-	t.ledger = newLedger()
+	t := &turn{candidate: c, traffic: traffic, timeout: b.Timeout, env: &environment{dir: dir, profiled: b.Profile}}
+	t.env.cleanups = append(t.env.cleanups, func() { _ = os.RemoveAll(dir) })
+	err = c.start(t.env, traffic.workload)
+	t.replies = newReplyTally()
 	if err == nil && c.decides() && traffic.status == http.StatusOK {
-		// Otherwise a slower contestant would be timed on more first requests than a faster one.
+		// Otherwise a slower candidate would be timed on more first requests than a faster one.
 		_, err = t.direct(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys, Timeout: time.Minute})
 	}
 	if err != nil {
-		t.entry.close()
+		t.env.close()
 		return nil, err
 	}
 	return t, nil
 }
 
-// A sender is one of the two ways to a contestant.
+// A sender is one of the two ways to a candidate.
 type sender func(context.Context, driver.Load) (driver.Result, error)
 
-// direct sends the traffic's next requests to the contestant's gRPC ports.
+// direct sends the traffic's next requests to the candidate's gRPC ports.
 func (t *turn) direct(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Addrs, load.TLS, load.Timeout = t.entry.addrs, t.entry.tls, cmp.Or(load.Timeout, t.timeout)
+	load.Addrs, load.TLS, load.Timeout = t.env.addrs, t.env.tls, cmp.Or(load.Timeout, t.timeout)
 	load.Streams = cmp.Or(load.Streams, streams/len(load.Addrs))
-	load.Request = t.traffic.from(t.ledger.sent, t.encode)
+	load.Request = t.traffic.from(t.replies.sent, t.encode)
 	result, err := driver.GRPC(ctx, t.service, load)
-	t.ledger.add(result)
+	t.replies.add(result)
 	return result, err
 }
 
 // viaEnvoy sends the traffic's next requests as a client of the API would.
 func (t *turn) viaEnvoy(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Addrs = []string{t.entry.front}
-	load.Request = t.traffic.from(t.ledger.sent, func(r driver.Request) []byte { return withAccount(r).HTTP() })
+	load.Addrs = []string{t.env.envoyAddr}
+	load.Request = t.traffic.from(t.replies.sent, func(r driver.Request) []byte { return withAccount(r).HTTP() })
 	result, err := driver.HTTP(ctx, load)
-	t.ledger.add(result)
+	t.replies.add(result)
 	return result, err
 }
 
 // withAccount names the account in a header, as the peer has no other way to learn it.
 func withAccount(r driver.Request) driver.Request {
-	r.Headers = append(slices.Clip(r.Headers), driver.Header{Name: "x-account", Value: accountMarked})
+	r.Headers = append(slices.Clip(r.Headers), driver.Header{Name: "x-account", Value: accountPattern})
 	return r
 }
 
-// timeTurn gives a contestant one turn. The sample's figures count only if the error is nil.
-func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, rate float64) (sample, error) {
+// timeTurn gives a candidate one turn. The sample's figures count only if the error is nil.
+func (b *bench) timeTurn(ctx context.Context, c candidate, traffic *traffic, rate float64) (sample, error) {
 	t, err := b.beginTurn(ctx, c, traffic)
 	if err != nil {
 		return nil, err
 	}
-	defer t.entry.close()
+	defer t.env.close()
 
 	var send sender = t.direct
 	if traffic.viaEnvoy {
@@ -99,16 +99,16 @@ func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, ra
 	if _, err := send(ctx, driver.Load{Duration: b.Duration / 4, Count: traffic.budget() / 4}); err != nil {
 		return nil, err
 	}
-	load := driver.Load{Duration: b.Duration, Count: traffic.budget() - t.ledger.sent, Rate: rate}
+	load := driver.Load{Duration: b.Duration, Count: traffic.budget() - t.replies.sent, Rate: rate}
 	if traffic.serial {
 		load.Conns, load.Streams = 1, 1
 	}
 
 	var profiling errgroup.Group
 	if b.Profile && c.role == roleCupo {
-		profiling.Go(func() error { return b.saveProfile(t.entry.cupo.Replicas[0], traffic.name) })
+		profiling.Go(func() error { return b.saveProfile(t.env.cupo.Replicas[0], traffic.name) })
 	}
-	before, err := t.entry.read()
+	before, err := t.env.read()
 	if err != nil {
 		return nil, err
 	}
@@ -116,11 +116,11 @@ func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, ra
 	if err != nil {
 		return nil, err
 	}
-	after, err := t.entry.read()
+	after, err := t.env.read()
 	if err != nil {
 		return nil, err
 	}
-	if err := t.judge(ctx); err != nil {
+	if err := t.verify(ctx); err != nil {
 		return nil, err
 	}
 
@@ -147,14 +147,14 @@ func (b *bench) timeTurn(ctx context.Context, c contestant, traffic *traffic, ra
 	return figures, profiling.Wait()
 }
 
-// judge checks every verdict of the turn, and then that the contestant was counting.
-func (t *turn) judge(ctx context.Context) error {
+// verify checks every verdict of the turn, and then that the candidate was counting.
+func (t *turn) verify(ctx context.Context) error {
 	w := t.traffic.workload
-	if err := judgeVerdicts(t.contestant, w, &t.ledger); err != nil {
+	if err := checkVerdicts(t.candidate, w, &t.replies); err != nil {
 		return err
 	}
-	if t.entry.cupo != nil {
-		if err := checkStoreWasUsed(t.entry.cupo); err != nil {
+	if t.env.cupo != nil {
+		if err := checkStoreWasUsed(t.env.cupo); err != nil {
 			return err
 		}
 	}
@@ -164,7 +164,7 @@ func (t *turn) judge(ctx context.Context) error {
 
 	var reply []byte
 	probe, err := driver.GRPC(ctx, t.service, driver.Load{
-		Addrs: t.entry.addrs[:1], TLS: t.entry.tls, Conns: 1, Streams: 1,
+		Addrs: t.env.addrs[:1], TLS: t.env.tls, Conns: 1, Streams: 1,
 		Duration: time.Minute, Timeout: time.Minute, Count: 1,
 		Request: t.traffic.from(0, t.encode),
 		Reply:   func(_ int, message []byte) { reply = bytes.Clone(message) },
@@ -179,6 +179,6 @@ func (t *turn) judge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.ledger.ended = time.Now()
-	return judgeCount(t.contestant, w, &t.ledger, t.traffic.sentBy(t.traffic.caller(0), t.ledger.sent)+1, used)
+	t.replies.ended = time.Now()
+	return checkCount(t.candidate, w, &t.replies, t.traffic.sentBy(t.traffic.caller(0), t.replies.sent)+1, used)
 }

@@ -45,14 +45,14 @@ func (u *usage) add(pid int) error {
 	return errors.Join(statErr, statusErr)
 }
 
-// A reading is an entry's usage at one moment.
+// A reading is an environment's usage at one moment.
 type reading struct {
 	limiters, store, envoy, driver usage
 	// Of cupo's memcached: bytes sent and received so far, and bytes in its items.
 	traffic, held float64
 }
 
-func (e *entry) read() (r reading, err error) {
+func (e *environment) read() (r reading, err error) {
 	if r.limiters, err = usageOf(e.limiters...); err != nil {
 		return r, err
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 )
 
-// baseline is the case that the others' costs are relative to.
-const baseline = "tiered"
+// referenceCase is the case that the others' costs are relative to.
+const referenceCase = "tiered"
 
 // wideCases each differ from tiered spread in one thing. Only cupo runs them.
 var wideCases = []workload{
-	{name: baseline},
+	{name: referenceCase},
 
 	// Algorithms and windows. The bucket refills too slowly to blur the probe's count.
 	{name: "sliding", request: driver.Request{Policy: "sliding"}},
@@ -40,32 +40,32 @@ var wideCases = []workload{
 
 	// Refusals.
 	{name: "429-flood", keys: 1, readsOnly: true, runaway: true},
-	{name: "401-flood", strangers: true, status: http.StatusUnauthorized},
-	{name: "401-flood-lookup", keys: 1, strangers: true, lookup: true, config: policy("", keyLimit), status: http.StatusUnauthorized},
+	{name: "401-flood", madeUpKeys: true, status: http.StatusUnauthorized},
+	{name: "401-flood-lookup", keys: 1, madeUpKeys: true, lookup: true, config: policy("", keyLimit), status: http.StatusUnauthorized},
 	{name: "400-flood", request: driver.Request{Path: "/v1/%2e%2e/admin"}, status: http.StatusBadRequest},
 
 	// What is sent.
 	{name: "browser-headers", request: driver.Request{Headers: browserHeaders()}},
 	{name: "4kb-token", request: with("authorization", "Bearer "+strings.Repeat("eyJhbGci", 512))},
-	{name: "bearer", bare: true, request: with("authorization", "Bearer "+secretMarked),
+	{name: "bearer", bare: true, request: with("authorization", "Bearer "+secretPattern),
 		config: policy("key_from: [bearer], strip_key: true", keyLimit, accountLimit, writesLimit)},
 
 	// Subjects.
-	{name: "ip", bare: true, request: driver.Request{Source: addressMark},
+	{name: "ip", bare: true, request: driver.Request{Source: addressPlaceholder},
 		config: matched("auth: none, match: {paths: [/v1/**]}", ipLimit)},
-	{name: "ip-behind-proxy", bare: true, request: with("x-forwarded-for", addressMark),
+	{name: "ip-behind-proxy", bare: true, request: with("x-forwarded-for", addressPlaceholder),
 		config: matched("auth: none, match: {paths: [/v1/**]}", ipLimit) + "trusted_hops: 1\n"},
-	{name: "anonymous", bare: true, request: driver.Request{Source: addressMark},
+	{name: "anonymous", bare: true, request: driver.Request{Source: addressPlaceholder},
 		config: policy("anonymous: guests", keyLimit) + "  guests: {auth: none, algorithm: first-request, limits: [" + ipLimit + "]}\n"},
-	{name: "header-subject", request: with("x-user", "user-"+keyMark),
+	{name: "header-subject", request: with("x-user", "user-"+keyPlaceholder),
 		config: policy("", `{name: user, per: "header:x-user", limit: 300, window: 1m}`)},
-	{name: "compound-subject", request: driver.Request{Path: "/orders/" + keyMark},
+	{name: "compound-subject", request: driver.Request{Path: "/orders/" + keyPlaceholder},
 		config: policy("", `{name: order, per: [account, "param:id"], limit: 300, window: 1m, match: {paths: ["/orders/{id}"]}}`, accountLimit)},
-	{name: "key-and-ip", request: driver.Request{Source: addressMark}, config: policy("", keyLimit, accountLimit, ipLimit)},
+	{name: "key-and-ip", request: driver.Request{Source: addressPlaceholder}, config: policy("", keyLimit, accountLimit, ipLimit)},
 	{name: "key-and-global", config: policy("", keyLimit, accountLimit, "{name: all, per: global, limit: 1000000000, window: 1m}")},
 
 	// Features of a policy.
-	{name: "match-50-policies", request: driver.Request{Path: "/v1/orders/" + keyMark + "/items?page=2"},
+	{name: "match-50-policies", request: driver.Request{Path: "/v1/orders/" + keyPlaceholder + "/items?page=2"},
 		config: matched(`match: {hosts: [api.example.com], paths: ["/v1/orders/{id}/**"]}`, keyLimit, accountLimit, writesLimit) + otherPolicies(49)},
 	{name: "costs", quota: 12, config: policy("costs: [{match: {paths: [/quota]}, cost: 0}, {match: {paths: [/v1/**]}, cost: 10, limits: [account]}]",
 		keyLimit, accountLimit, writesLimit)},

@@ -29,9 +29,9 @@ type workload struct {
 	keys       int  // 0: as --keys says
 	perAccount int  // 0: five
 	zipf       bool // a few keys send most requests
-	strangers  bool // every request has a new, made-up key
+	madeUpKeys bool // every request has a new, made-up key
 
-	// What they send. The request may hold the marks of traffic.go.
+	// What they send. The request may hold the placeholders of traffic.go.
 	request   driver.Request
 	bare      bool // the request gets no X-API-Key
 	readsOnly bool
@@ -77,7 +77,7 @@ func (w workload) budget() int {
 	return min(most, w.keys*(w.quota-1)) // one is left for the probe
 }
 
-// coreCases go straight to each contestant's gRPC port.
+// coreCases go straight to each candidate's gRPC port.
 var coreCases = []workload{
 	{name: "spread"},
 	{name: "hot", keys: 1, limits: huge},

@@ -67,9 +67,9 @@ func (c crds) add(t *testing.T, module, file string) {
 	}
 }
 
-// faults checks a resource with the API server's own code: for unknown fields,
+// validate checks a resource with the API server's own code: for unknown fields,
 // against the schema, and against the schema's CEL rules.
-func (c crds) faults(t *testing.T, document []byte) error {
+func (c crds) validate(t *testing.T, document []byte) error {
 	t.Helper()
 	var resource unstructured.Unstructured
 	testkit.Must(t, resource.UnmarshalJSON(document))
@@ -98,7 +98,7 @@ func (c crds) wantValid(t *testing.T, file string) map[string][]byte {
 	t.Helper()
 	specs := map[string][]byte{}
 	for _, document := range documents(t, testkit.ReadFile(t, file)) {
-		testkit.Must(t, c.faults(t, document))
+		testkit.Must(t, c.validate(t, document))
 		var resource struct {
 			Kind string
 			Spec json.RawMessage

@@ -79,7 +79,7 @@ func TestComposeRunsCupoOnTheFilesThatInitWrites(t *testing.T) {
 
 	box := sandbox{root: t.TempDir(), workDir: service.WorkingDir, args: service.Command}
 	secret := box.init(t, service.WorkingDir)
-	wantKeysChecked(t, box.serve(t).front(t), secret)
+	wantKeysChecked(t, box.serve(t).behindEnvoy(t), secret)
 	tool.MemcachedFor(t, project.Services["memcached"].Command[1:]...) // fails on a flag that memcached lacks
 }
 

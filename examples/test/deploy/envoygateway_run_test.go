@@ -16,21 +16,21 @@ import (
 
 // A gateway is the servers behind an Envoy Gateway: the API, and cupo with its one key.
 type gateway struct {
-	standIns map[int]string
-	secret   string
+	replaceAddresses map[int]string
+	secret           string
 }
 
 func newGateway(t *testing.T) gateway {
 	t.Helper()
 	// As the sample says, `match` is for Istio alone.
 	srv, secret := serveConfig(t, regexp.MustCompile(`(?m)^ *match:.*`).ReplaceAllString(jwtConfig(t), ""))
-	return gateway{standIns: map[int]string{8080: startUpstream(t), 9191: srv.listen}, secret: secret}
+	return gateway{replaceAddresses: map[int]string{8080: startUpstream(t), 9191: srv.listen}, secret: secret}
 }
 
 // with returns the URL of an Envoy that has what Envoy Gateway makes of these resources.
 func (g gateway) with(t *testing.T, resources ...string) string {
 	t.Helper()
-	return translate(t, resources...).start(t, g.standIns)
+	return translate(t, resources...).start(t, g.replaceAddresses)
 }
 
 // usersPolicy is a policy that was there before cupo. The target is the rest of a targetRef.
@@ -80,7 +80,7 @@ func TestAttachingToEnvoyGatewayKeepsTheUsersOwnAuthorizationServer(t *testing.T
 	g := newGateway(t)
 	// Another cupo, with other keys, plays a server that refuses this caller.
 	theirs, _ := serveConfig(t, jwtConfig(t))
-	g.standIns[9000] = theirs.listen
+	g.replaceAddresses[9000] = theirs.listen
 	for protocol, status := range map[string]int{"grpc": 401, "http": 500} {
 		own := usersPolicy("SecurityPolicy", theGateway, "extAuth: {"+protocol+": {backendRefs: [{name: authz, port: 9000}]}}")
 		ask(t, http.MethodGet, g.with(t, own, testkit.ReadFile(t, envoyGatewayFile)), "X-API-Key", g.secret).want(t, protocol, status)
@@ -142,7 +142,7 @@ func TestEachClientBehindALoadBalancerHasACounterWhateverClientIPDetectionSays(t
 	} {
 		srv, secret := serveConfig(t, `{default: api, trusted_proxies: [127.0.0.2/32],
   policies: {api: {algorithm: sliding, limits: [{name: ip, per: ip, limit: 1, window: 1h}]}}}`)
-		g := gateway{standIns: map[int]string{8080: startUpstream(t), 9191: srv.listen}}
+		g := gateway{replaceAddresses: map[int]string{8080: startUpstream(t), 9191: srv.listen}}
 		url := g.with(t, usersPolicy("ClientTrafficPolicy", theGateway, "clientIPDetection: {"+detection+"}"), testkit.ReadFile(t, envoyGatewayFile))
 		from := func(forwardedFor string) reply {
 			return askWith(t, balancer, http.MethodGet, url, "X-API-Key", secret, "X-Forwarded-For", forwardedFor)
@@ -161,7 +161,7 @@ func TestEnvoyGatewaysJWTRecipeGivesEachUserACounter(t *testing.T) {
 	recipe := regexp.MustCompile(`uri: "[^"]*"`).ReplaceAllString(testkit.ReadFile(t, file), `uri: "`+login.URL+`"`)
 
 	g, attach := newGateway(t), testkit.ReadFile(t, envoyGatewayFile)
-	g.standIns[login.Listener.Addr().(*net.TCPAddr).Port] = login.Listener.Addr().String()
+	g.replaceAddresses[login.Listener.Addr().(*net.TCPAddr).Port] = login.Listener.Addr().String()
 	wantACounterForEachUser(t, g.with(t, attach, recipe), g.secret)
 	ask(t, http.MethodGet, g.with(t, allowList(theGateway, "192.0.2.0/24"), attach, recipe)+"/app", "Authorization", bearerFor(t, "bob", signingKey)).
 		want(t, "a user outside the allow-list", 403)

@@ -57,7 +57,7 @@ func TestTheEnvoyGatewayAttachmentIsValidAndFailsClosed(t *testing.T) {
 func TestTheHintForNamingAPolicyIsValid(t *testing.T) {
 	edited := strings.Replace(testkit.ReadFile(t, envoyGatewayFile), "# contextExtensions:", "contextExtensions:", 1)
 	policy := documents(t, edited)[0]
-	if err := envoyGatewayCRDs(t).faults(t, policy); err != nil || !strings.Contains(string(policy), "contextExtensions") {
+	if err := envoyGatewayCRDs(t).validate(t, policy); err != nil || !strings.Contains(string(policy), "contextExtensions") {
 		t.Errorf("%v in %s", err, policy)
 	}
 }
@@ -70,7 +70,7 @@ func TestTheCheckOfResourcesCatchesEachKindOfFault(t *testing.T) {
 		{"kind: HTTPRoute", "kind: Service", "targetRefs"},
 		{"/v1alpha1", "/v1", "no definition"},
 	} {
-		err := definitions.faults(t, documents(t, strings.Replace(testkit.ReadFile(t, envoyGatewayFile), c.right, c.wrong, 1))[0])
+		err := definitions.validate(t, documents(t, strings.Replace(testkit.ReadFile(t, envoyGatewayFile), c.right, c.wrong, 1))[0])
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gave %v, want an error with %q", c.wrong, err, c.want)
 		}

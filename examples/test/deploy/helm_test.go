@@ -57,7 +57,7 @@ func TestTheDefaultPodServesPassesItsProbesAndDrains(t *testing.T) {
 	secret := addKey(t, keys, "acme")
 	r := mustRender(t, "")
 	srv := r.pod(t, t.TempDir(), map[string]files{"cupo-keys": {"keys.yaml": testkit.ReadFile(t, keys)}}).serve(t)
-	url := srv.front(t)
+	url := srv.behindEnvoy(t)
 	wantKeysChecked(t, url, secret)
 
 	spec := find[*appsv1.Deployment](t, r, "cupo").Spec.Template.Spec
@@ -102,7 +102,7 @@ func TestAPodReadsEverySecretAndFollowsARevocation(t *testing.T) {
 		t.Errorf("cupo.yaml arrived as %q", got)
 	}
 	srv := r.pod(t, root, secrets).serve(t)
-	url := srv.front(t)
+	url := srv.behindEnvoy(t)
 	wantKeysChecked(t, url, kept, revoked)
 
 	// As kubectl exec would: in the pod's environment, with no flags.
@@ -131,7 +131,7 @@ func TestAPodWithALookupNeedsNoKeysAndFindsItsToken(t *testing.T) {
 		policies: {api: {algorithm: sliding, limits: [{name: key, per: key, limit: 5, window: 1m}]}}}`, backend.URL)
 	r := mustRender(t, fmt.Sprintf("config: %q\nkeysSecrets: []\nconfigSecrets: [lookup]", config))
 	srv := r.pod(t, t.TempDir(), map[string]files{"lookup": {"lookup.token": "from-a-secret"}}).serve(t)
-	if got := statusWith(t, srv.front(t), "a-customers-secret"); got != 200 {
+	if got := statusWith(t, srv.behindEnvoy(t), "a-customers-secret"); got != 200 {
 		t.Errorf("got %d, want 200", got)
 	}
 }

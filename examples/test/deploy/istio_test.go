@@ -123,7 +123,7 @@ func TestTheEnvoyFilterStopsForgedIdentityAndLetsBrowsersReadARefusal(t *testing
 		"without the patches": nil,
 	} {
 		patched := added != nil
-		url := srv.front(t, slices.Concat(unpatched, added)...)
+		url := srv.behindEnvoy(t, slices.Concat(unpatched, added)...)
 		wantKeysChecked(t, url, secret)
 		refusal := ask(t, http.MethodGet, url, "Origin", origin)
 		for what, holds := range map[string]bool{
@@ -160,7 +160,7 @@ func TestIstiosJWTRecipeGivesEachUserACounter(t *testing.T) {
 			envoytest.Set(envoytest.Clusters+"/cupo-login/transport_socket/typed_config/common_tls_context/validation_context/trusted_ca/filename", authority),
 		})
 	srv, secret := serveConfig(t, jwtConfig(t))
-	wantACounterForEachUser(t, srv.front(t, edits...), secret)
+	wantACounterForEachUser(t, srv.behindEnvoy(t, edits...), secret)
 }
 
 // patches returns what an EnvoyFilter does to a gateway of this version.

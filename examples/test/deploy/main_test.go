@@ -99,11 +99,11 @@ func (s sandbox) serve(t *testing.T) *server {
 		name, value, _ := strings.Cut(word, "=")
 		switch name {
 		case "--listen":
-			return name + "=" + standIns(t, value, func() string { return srv.listen })
+			return name + "=" + replaceAddresses(t, value, func() string { return srv.listen })
 		case "--admin":
-			return name + "=" + standIns(t, value, func() string { return srv.admin })
+			return name + "=" + replaceAddresses(t, value, func() string { return srv.admin })
 		case "--memcached", "CUPO_MEMCACHED":
-			return name + "=" + standIns(t, value, func() string { return tool.MemcachedFor(t).Addr })
+			return name + "=" + replaceAddresses(t, value, func() string { return tool.MemcachedFor(t).Addr })
 		}
 		return strings.Replace(word, "/etc/", s.root+"/etc/", 1)
 	}
@@ -121,8 +121,8 @@ func (s sandbox) serve(t *testing.T) *server {
 	return srv
 }
 
-// standIns replaces each HOST:PORT of a list.
-func standIns(t *testing.T, list string, next func() string) string {
+// replaceAddresses replaces each HOST:PORT of a list.
+func replaceAddresses(t *testing.T, list string, next func() string) string {
 	t.Helper()
 	addrs := strings.Split(list, ",")
 	for i, addr := range addrs {
@@ -154,8 +154,8 @@ func startEnvoy(t *testing.T, options envoytest.Options) (url string) {
 	return proxy.URL()
 }
 
-// front puts a real Envoy before the server, and returns its URL.
-func (s *server) front(t *testing.T, edits ...envoytest.Edit) string {
+// behindEnvoy puts a real Envoy before the server, and returns its URL.
+func (s *server) behindEnvoy(t *testing.T, edits ...envoytest.Edit) string {
 	t.Helper()
 	return startEnvoy(t, envoytest.Options{Cupo: []string{s.listen}, Upstream: startUpstream(t), Timeout: testkit.Timeout, Edits: edits})
 }

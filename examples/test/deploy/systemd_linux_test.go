@@ -51,7 +51,7 @@ func TestTheUnitsCommandServesReloadsAndStopsCleanly(t *testing.T) {
 	box := sandbox{root: t.TempDir(), args: execStart(t)[1:], env: []string{"CUPO_MEMCACHED=cache.example.com:11211"}}
 	first := box.init(t, "/etc/cupo")
 	srv := box.serve(t)
-	url := srv.front(t)
+	url := srv.behindEnvoy(t)
 	wantKeysChecked(t, url, first)
 
 	second := addKey(t, filepath.Join(box.root, "/etc/cupo/keys.yaml"), "second")

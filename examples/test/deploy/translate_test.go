@@ -49,7 +49,7 @@ func translate(t *testing.T, resources ...string) (dump xdsDump) {
 
 	file := filepath.Join(t.TempDir(), "resources.yaml")
 	all := strings.Join(append([]string{testkit.ReadFile(t, "testdata/gateway.yaml"), string(serviceJSON)}, resources...), "\n---\n")
-	// A crowded machine needs longer than the files allow.
+	// A busy machine needs longer than the files allow.
 	testkit.WriteFile(t, file, strings.ReplaceAll(all, "timeout: 1s", "timeout: "+testkit.Timeout.String()))
 	output := run(t, ".", egctl, "experimental", "translate", "--from", "gateway-api", "--to", "xds", "--output", "json", "--file", file)
 
@@ -66,7 +66,7 @@ func translate(t *testing.T, resources ...string) (dump xdsDump) {
 // start runs a real Envoy on the translator's listener, routes and clusters, and
 // returns its URL. They are given to it at once rather than over xDS, and each
 // Service's port is replaced by the address of its stand-in.
-func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
+func (dump xdsDump) start(t *testing.T, replaceAddresses map[int]string) string {
 	t.Helper()
 	const (
 		listener = "static_resources/listeners/0"
@@ -98,13 +98,13 @@ func (dump xdsDump) start(t *testing.T, standIns map[int]string) string {
 				continue
 			}
 			port := e.EndpointConfig.Endpoints[0].LbEndpoints[0].Endpoint.Address.SocketAddress.PortValue
-			if standIns[port] == "" {
+			if replaceAddresses[port] == "" {
 				t.Fatalf("port %d of %s has no stand-in", port, cluster.Name)
 			}
 			edits = append(edits, envoytest.Remove(path+"/edsClusterConfig"), envoytest.Set(path+"/type", "STATIC"),
 				envoytest.Set(path+"/loadAssignment", fmt.Sprintf(
 					"{cluster_name: %q, endpoints: [{load_balancing_weight: 1, lb_endpoints: [{endpoint: {address: %s}}]}]}",
-					cluster.Name, socketAddress(standIns[port]))))
+					cluster.Name, socketAddress(replaceAddresses[port]))))
 		}
 	}
 	return startEnvoy(t, envoytest.Options{Listen: address, Edits: edits})

@@ -57,7 +57,7 @@ func TestOf2000RequestsAtOnceOverThreeReplicasExactlyTheLimitPass(t *testing.T) 
 			burst := func(k stack.Key) []reply {
 				callers := multiplexed(as(t, s, k))
 				if policy == "calendar" {
-					awaitRoomIn(time.Minute)
+					awaitTimeLeftIn(time.Minute)
 				}
 				return inParallel(2000, 2000, func(i int) reply { return callers[i%len(callers)].get(path) })
 			}
@@ -85,7 +85,7 @@ func TestAnAccountWith50000ActiveKeysKeepsBothItsLimits(t *testing.T) {
 	for i := range keys {
 		keys[i] = key(fmt.Sprint("k", i), "wide", "")
 	}
-	s := own(t, stack.Options{Replicas: 2, Keys: stack.KeysYAML(keys...), Config: fmt.Sprintf(`
+	s := ownStack(t, stack.Options{Replicas: 2, Keys: stack.KeysYAML(keys...), Config: fmt.Sprintf(`
 default: api
 policies:
   api:

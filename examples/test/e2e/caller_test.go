@@ -29,12 +29,14 @@ type caller struct {
 	client *http.Client
 }
 
-func stranger(t *testing.T, s *stack.Stack) caller {
+// anonymous returns a caller with no key.
+func anonymous(t *testing.T, s *stack.Stack) caller {
 	return caller{t: t, url: s.URL(), header: http.Header{}, client: plainClient}
 }
 
+// as returns a caller that sends this key.
 func as(t *testing.T, s *stack.Stack, key stack.Key) caller {
-	return stranger(t, s).with("X-API-Key", key.Secret)
+	return anonymous(t, s).with("X-API-Key", key.Secret)
 }
 
 func (c caller) with(name, value string) caller {
@@ -86,9 +88,9 @@ func (c caller) allows(n int, path string) reply {
 	return c.get(path).want(429)
 }
 
-// settles waits until every replica gives a GET this status and these headers.
+// awaitOnEveryReplica waits until every replica gives a GET this status and these headers.
 // Envoy's one worker takes the replicas in turn, and no stack has more than three.
-func (c caller) settles(path string, status int, headers ...string) {
+func (c caller) awaitOnEveryReplica(path string, status int, headers ...string) {
 	c.t.Helper()
 	inARow := 0
 	testkit.Eventually(c.t, fmt.Sprint(path, " to give ", status, headers), func() bool {
@@ -104,10 +106,10 @@ func inParallel(n, width int, request func(i int) reply) []reply {
 	replies := make([]reply, n)
 	start := make(chan struct{})
 	var all sync.WaitGroup
-	for lane := range width {
+	for worker := range width {
 		all.Go(func() {
 			<-start
-			for i := lane; i < n; i += width {
+			for i := worker; i < n; i += width {
 				replies[i] = request(i)
 			}
 		})

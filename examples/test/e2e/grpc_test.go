@@ -42,7 +42,7 @@ func TestAGRPCCallerGetsResourceExhaustedAndOthersNoGRPCStatus(t *testing.T) {
 	grpc_health_v1.RegisterHealthServer(api, health.NewServer())
 	go api.Serve(listener) //nolint:errcheck // it ends with Stop
 	defer api.Stop()
-	s := own(t, stack.Options{Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{
+	s := ownStack(t, stack.Options{Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{
 		Upstream: listener.Addr().String(),
 		Edits: []envoytest.Edit{envoytest.Set(envoytest.Clusters+"/upstream/typed_extension_protocol_options", `
 envoy.extensions.upstreams.http.v3.HttpProtocolOptions:

@@ -35,13 +35,13 @@ func keysCommand(t *testing.T, s *stack.Stack, stdin string, args ...string) str
 func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
 	t.Parallel()
 	const comment = "# Ask support before editing.\n"
-	s := own(t, stack.Options{Config: hourly, Keys: comment + stack.KeysYAML(keyOnItsOwn), Replicas: 2})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: comment + stack.KeysYAML(keyOnItsOwn), Replicas: 2})
 	testkit.Must(t, os.Chmod(s.Path(stack.KeysFile), 0o640))
 	holder := func(secret string) caller { return as(t, s, stack.Key{Secret: secret}) }
 
 	secret := keysCommand(t, s, "", "add", "acme-prod", "--account", "acme")
 	first := holder(secret)
-	first.settles("/quota", 200, "RateLimit-Remaining: 10")
+	first.awaitOnEveryReplica("/quota", 200, "RateLimit-Remaining: 10")
 	first.get("/").want(200).wantUpstream("X-Cupo-Key: acme-prod", "X-Cupo-Account: acme")
 	first.allows(9, "/")
 	if id := keysCommand(t, s, secret+"\n", "find"); id != "acme-prod" {
@@ -55,20 +55,20 @@ func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
 		first.get("/").wantRefusal(10)
 	}
 	keysCommand(t, s, "", "limit", "acme-prod", "api.key=20", "--config", stack.ConfigFile)
-	first.settles("/quota", 200, "RateLimit-Limit: 20", "RateLimit-Remaining: 10")
+	first.awaitOnEveryReplica("/quota", 200, "RateLimit-Limit: 20", "RateLimit-Remaining: 10")
 	first.spend(4, http.MethodGet, "/")
 
 	second := holder(keysCommand(t, s, "", "rotate", "acme-prod", "--overlap", "24h"))
-	second.settles("/quota", 200, "RateLimit-Remaining: 6")
+	second.awaitOnEveryReplica("/quota", 200, "RateLimit-Remaining: 6")
 	first.get("/").want(200, "RateLimit-Remaining: 5")
 
 	third := holder(keysCommand(t, s, "", "rotate", "acme-prod", "--overlap", "0"))
-	third.settles("/quota", 200, "RateLimit-Remaining: 5")
+	third.awaitOnEveryReplica("/quota", 200, "RateLimit-Remaining: 5")
 	second.get("/").want(401)
 	third.allows(5, "/").wantRefusal(20)
 
 	keysCommand(t, s, "", "revoke", "acme-prod")
-	third.settles("/", 401)
+	third.awaitOnEveryReplica("/", 401)
 	first.get("/").want(401)
 	as(t, s, keyOnItsOwn).get("/").want(200)
 
@@ -83,7 +83,7 @@ func TestAKeyIsAddedRaisedRotatedAndRevokedWithNoRestart(t *testing.T) {
 
 func TestImportedKeysAndKeysAddedAtOnceAllWork(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
 	plain, hashed := key("007", "acme", ""), key("hashed", "", "")
 	keysCommand(t, s, "\ufeff"+plain.ID+","+plain.Secret+",acme\r\n", "import")
 	keysCommand(t, s, hashed.ID+","+strings.ToUpper(stack.Hash(hashed.Secret))+"\n", "import", "--hashed")
@@ -102,18 +102,18 @@ func TestImportedKeysAndKeysAddedAtOnceAllWork(t *testing.T) {
 	}
 	all.Wait()
 	for _, k := range append([]stack.Key{plain, hashed}, added...) {
-		as(t, s, k).settles("/quota", 200)
+		as(t, s, k).awaitOnEveryReplica("/quota", 200)
 		as(t, s, k).get("/").want(200, "RateLimit-Remaining: 9").wantUpstream("X-Cupo-Key: " + k.ID)
 	}
 }
 
 func TestAKeyStopsWorkingWhenItExpiresThoughNoFileChanges(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
 	end := time.Now().Add(8 * time.Second).Truncate(time.Second)
 	brief := key("brief", "", "expires: "+end.Format(time.RFC3339))
 	testkit.Must(t, s.WriteFile(stack.KeysFile, stack.KeysYAML(brief)))
-	as(t, s, brief).settles("/quota", 200)
+	as(t, s, brief).awaitOnEveryReplica("/quota", 200)
 	time.Sleep(time.Until(end))
 	as(t, s, brief).get("/quota").want(401)
 }
@@ -121,7 +121,7 @@ func TestAKeyStopsWorkingWhenItExpiresThoughNoFileChanges(t *testing.T) {
 func TestKeysComeFromEveryFileOfADirectory(t *testing.T) {
 	t.Parallel()
 	keys := accountKeys(0)
-	s := own(t, stack.Options{Config: hourly, Flags: []string{"--keys", "keys"}, Files: map[string]string{
+	s := ownStack(t, stack.Options{Config: hourly, Flags: []string{"--keys", "keys"}, Files: map[string]string{
 		"keys/a.yaml": stack.KeysYAML(keys[0]),
 		"keys/b.yaml": stack.KeysYAML(keys[1]) + "accounts: {account0: {limits: {api.key: 3}}}\n",
 	}})
@@ -129,11 +129,11 @@ func TestKeysComeFromEveryFileOfADirectory(t *testing.T) {
 	as(t, s, keys[1]).get("/").want(200)
 
 	testkit.Must(t, s.WriteFile("keys/c.yaml", stack.KeysYAML(keys[2])))
-	as(t, s, keys[2]).settles("/quota", 200)
+	as(t, s, keys[2]).awaitOnEveryReplica("/quota", 200)
 	testkit.Must(t, os.Remove(s.Path("keys/a.yaml")))
-	as(t, s, keys[0]).settles("/quota", 401)
+	as(t, s, keys[0]).awaitOnEveryReplica("/quota", 401)
 	stacktest.Cupo(t, s, "", "keys", "revoke", keys[1].ID, "--keys", "keys")
-	as(t, s, keys[1]).settles("/quota", 401)
+	as(t, s, keys[1]).awaitOnEveryReplica("/quota", 401)
 }
 
 func TestFilesAsPeopleSaveAndTypeThemMeanTheSame(t *testing.T) {
@@ -143,7 +143,7 @@ func TestFilesAsPeopleSaveAndTypeThemMeanTheSame(t *testing.T) {
 		"limits": [{"name": "writes", "per": "key", "limit": 2, "window": "60s", "match": {"methods": ["post"]}}]}}}`), "", "\t")
 	testkit.Must(t, err)
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
-	s := own(t, stack.Options{
+	s := ownStack(t, stack.Options{
 		Config: windows(string(config)),
 		Keys:   windows("keys:\n  - id: 12345\n    sha256: " + strings.ToUpper(stack.Hash(k.Secret)) + "\n"),
 	})
@@ -152,6 +152,6 @@ func TestFilesAsPeopleSaveAndTypeThemMeanTheSame(t *testing.T) {
 	c.post("/").wantRefusal(2)
 
 	added := as(t, s, stack.Key{Secret: keysCommand(t, s, "", "add", "next")})
-	added.settles("/", 200)
+	added.awaitOnEveryReplica("/", 200)
 	c.post("/").wantRefusal(2)
 }

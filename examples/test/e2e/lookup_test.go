@@ -80,7 +80,7 @@ func withLookup(t *testing.T, settings, keysFile string, entries map[string]stri
 	b := &backend{entries: entries, asked: map[string]int{}}
 	server := httptest.NewServer(b)
 	t.Cleanup(server.Close)
-	return own(t, stack.Options{
+	return ownStack(t, stack.Options{
 		Keys:  keysFile,
 		Files: map[string]string{"lookup.token": lookupToken + "\n"},
 		Config: hourly + "plans: {pro: {api.key: 30}}\ntrusted_hops: 1\n" +
@@ -119,7 +119,7 @@ func TestWhileTheBackendIsDownKnownKeysWorkForStaleAndOthersGet503(t *testing.T)
 	b.change(func() { b.down = true })
 	as(t, s, madeUp).get("/").want(503, "RateLimit-Limit:")
 	as(t, s, keyOnItsOwn).get("/").want(200)
-	stranger(t, s).get("/").want(401)
+	anonymous(t, s).get("/").want(401)
 
 	var r reply
 	testkit.Eventually(t, "stale to run out", func() bool {
@@ -131,8 +131,8 @@ func TestWhileTheBackendIsDownKnownKeysWorkForStaleAndOthersGet503(t *testing.T)
 	}
 
 	b.change(func() { b.down = false })
-	c.settles("/quota", 200)
-	as(t, s, madeUp).settles("/", 401)
+	c.awaitOnEveryReplica("/quota", 200)
+	as(t, s, madeUp).awaitOnEveryReplica("/", 401)
 }
 
 func TestAKeyRevokedInTheBackendStopsWorkingAfterTheTTL(t *testing.T) {
@@ -141,7 +141,7 @@ func TestAKeyRevokedInTheBackendStopsWorkingAfterTheTTL(t *testing.T) {
 	c := as(t, s, customer)
 	c.get("/quota").want(200)
 	b.change(func() { clear(b.entries) })
-	c.settles("/quota", 401)
+	c.awaitOnEveryReplica("/quota", 401)
 
 	// Being known once must not let it back in when the backend fails.
 	b.change(func() { b.down = true })
@@ -175,11 +175,11 @@ func TestAnEntryInTheFileOverridesALookedUpKeyFieldByField(t *testing.T) {
 	c.allows(10, "/")
 
 	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: customer, limits: {api.key: 12}}]\n"))
-	c.settles("/quota", 200, "RateLimit-Remaining: 2")
+	c.awaitOnEveryReplica("/quota", 200, "RateLimit-Remaining: 2")
 	c.get("/").want(200).wantUpstream("X-Cupo-Account: acme")
 
 	keysCommand(t, s, "", "revoke", "customer")
-	c.settles("/quota", 401)
+	c.awaitOnEveryReplica("/quota", 401)
 }
 
 func TestAFloodOfMadeUpKeysNeitherSwampsTheBackendNorDisturbsAKnownKey(t *testing.T) {
@@ -188,7 +188,7 @@ func TestAFloodOfMadeUpKeysNeitherSwampsTheBackendNorDisturbsAKnownKey(t *testin
 	as(t, s, customer).get("/quota").want(200)
 	b.change(func() { b.delay = 100 * time.Millisecond })
 
-	strangers := multiplexed(stranger(t, s))
+	strangers := multiplexed(anonymous(t, s))
 	for i, r := range inParallel(flood, 1000, func(i int) reply {
 		k := customer
 		if i%10 != 0 {
@@ -214,9 +214,9 @@ func TestABackendSlowerThanTheTimeoutStillAdmitsAndRevokes(t *testing.T) {
 	b.change(func() { b.delay = 300 * time.Millisecond })
 	c := as(t, s, customer)
 	c.get("/quota").want(503)
-	c.settles("/quota", 200)
+	c.awaitOnEveryReplica("/quota", 200)
 	b.change(func() { clear(b.entries) })
-	c.settles("/quota", 401)
+	c.awaitOnEveryReplica("/quota", 401)
 	if stacktest.Metric(t, s, "cupo_lookups_late_total") < 2 || !strings.Contains(s.Replicas[0].Log(), "answered after the timeout") {
 		t.Error("the late answers were not reported")
 	}
@@ -258,7 +258,7 @@ func TestAFloodFromOneAddressLeavesLookupsForTheOthers(t *testing.T) {
 	var flood sync.WaitGroup
 	defer flood.Wait()
 	defer done.Store(true)
-	flooder, deadline := stranger(t, s).with("X-Forwarded-For", "203.0.113.9"), time.Now().Add(testkit.Timeout)
+	flooder, deadline := anonymous(t, s).with("X-Forwarded-For", "203.0.113.9"), time.Now().Add(testkit.Timeout)
 	for range 64 {
 		flood.Go(func() {
 			for !done.Load() && time.Now().Before(deadline) {

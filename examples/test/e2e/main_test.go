@@ -41,9 +41,9 @@ var (
 	sharedUsers  = map[string]*testing.T{}
 )
 
-// shared returns the stack of this name, starting it on first use. Tests keep
+// sharedStack returns the stack of this name, starting it on first use. Tests keep
 // out of each other's way on it by using accounts and addresses of their own.
-func shared(t *testing.T, name string, options func() stack.Options) *stack.Stack {
+func sharedStack(t *testing.T, name string, options func() stack.Options) *stack.Stack {
 	t.Helper()
 	sharedMu.Lock()
 	defer sharedMu.Unlock()
@@ -66,8 +66,8 @@ func shared(t *testing.T, name string, options func() stack.Options) *stack.Stac
 	return sharedStacks[name]
 }
 
-// own starts a stack for one test.
-func own(t *testing.T, o stack.Options) *stack.Stack {
+// ownStack starts a stack for one test.
+func ownStack(t *testing.T, o stack.Options) *stack.Stack {
 	t.Helper()
 	return stacktest.Start(t, withMirror(o))
 }
@@ -121,8 +121,8 @@ func freshKey() stack.Key { return freshAccount()[0] }
 // freshAddress returns an address for x-forwarded-for. Nothing connects to it.
 func freshAddress() string { return fmt.Sprint("198.51.100.", addressesTaken.Add(1)%256) }
 
-// awaitRoomIn waits, if need be, until the calendar minute or hour has a good while left to run.
-func awaitRoomIn(period time.Duration) {
+// awaitTimeLeftIn waits, if need be, until the calendar minute or hour has a good while left to run.
+func awaitTimeLeftIn(period time.Duration) {
 	if left := time.Until(time.Now().Truncate(period).Add(period)); left < 12*time.Second {
 		time.Sleep(left)
 	}

@@ -36,7 +36,7 @@ var (
 // request ids on untouched, as one that is not set up like ours would.
 func features(t *testing.T) *stack.Stack {
 	t.Helper()
-	return shared(t, "features", func() stack.Options {
+	return sharedStack(t, "features", func() stack.Options {
 		return stack.Options{
 			Config: featuresConfig, Replicas: 2,
 			Keys: withSpareKeys(onPlan, onAccount, overridden, unlimitedKey, namesake, onlyOnOpenKey) + `
@@ -116,7 +116,7 @@ func TestPathsCannotBeGamed(t *testing.T) {
 		"/matches/free/..;/paid", "/matches/./paid", "/matches/free/..%5Cpaid", "/login/../matches",
 	} {
 		c.get(path).want(400).wantNoLimits()
-		stranger(t, s).get(path).want(400)
+		anonymous(t, s).get(path).want(400)
 	}
 	for _, path := range []string{"/matches//paid", "//matches/paid", "/matches/paid;x", "/matches/paid%2Fx", "/matches;x/paid"} {
 		c.get(path).want(400).wantNoLimits()
@@ -156,7 +156,7 @@ func TestEachLimitTakesTheFirstCostThatFits(t *testing.T) {
 
 func TestAnonymousAdmitsRequestsWithNoKeyButNotWithABadOne(t *testing.T) {
 	t.Parallel()
-	c := stranger(t, features(t)).with("X-Forwarded-For", freshAddress())
+	c := anonymous(t, features(t)).with("X-Forwarded-For", freshAddress())
 	c.with("X-API-Key", "wrong").get("/open").want(401)
 	c.get("/open").want(200, "RateLimit-Limit: 2").wantUpstream("X-Cupo-Key:")
 	c.allows(1, "/open/more")
@@ -165,7 +165,7 @@ func TestAnonymousAdmitsRequestsWithNoKeyButNotWithABadOne(t *testing.T) {
 
 func TestKeyFromSaysWhereTheKeyIsAndStripKeyKeepsItFromTheUpstream(t *testing.T) {
 	t.Parallel()
-	c, k := stranger(t, features(t)), freshKey()
+	c, k := anonymous(t, features(t)), freshKey()
 	c.with("X-Token", k.Secret).get("/sources").want(200).wantUpstream("X-Cupo-Key: "+k.ID, "X-Token:")
 	for _, pair := range []string{"anyone:" + k.Secret, k.Secret + ":"} {
 		c.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(pair))).get("/sources").
@@ -190,7 +190,7 @@ func TestEveryDialectDescribesTheSameState(t *testing.T) {
 	r := c.allows(1, "/dialects").wantRefusal(2).wantLeft(`"hour";r=1, "day";r=0`).
 		want(429, "X-RateLimit-Limit: 2", "X-RateLimit-Remaining: 0", "X-RateLimit-Resource: day")
 	r.wantJSON(fmt.Sprintf(`{"why":"Only 2 \"a day\"","wait":%d,"text":"%[1]d s","id":"%s"}`, r.number("Retry-After"), r.header.Get("X-Request-Id")))
-	stranger(t, s).get("/dialects").want(401).wantJSON(`{"who":["are","you"]}`)
+	anonymous(t, s).get("/dialects").want(401).wantJSON(`{"who":["are","you"]}`)
 }
 
 func TestARequestIDOfTheClientsChoosingStaysShortText(t *testing.T) {
@@ -238,7 +238,7 @@ func TestAShadowPolicyChangesNothingForTheClientNotEvenA401(t *testing.T) {
 		{as(t, s, k), "/dry", "allowed"},
 		{as(t, s, k), "/dry", "allowed"},
 		{as(t, s, k), "/dry", "limited"},
-		{stranger(t, s), "/dry", "unauthorized"},
+		{anonymous(t, s), "/dry", "unauthorized"},
 		{as(t, s, onlyOnOpenKey), "/dry", "forbidden"},
 	} {
 		step.get(step.path).want(200, "WWW-Authenticate:").wantNoLimits().wantUpstream("X-Cupo-Verdict: " + step.verdict)

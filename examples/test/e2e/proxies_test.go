@@ -22,16 +22,16 @@ func TestEachClientBehindAProxyHasItsOwnCounterWhetherOrNotEnvoyAppends(t *testi
 	}
 	for _, trust := range []string{"trusted_hops: 1", "trusted_proxies: [127.0.0.2]"} {
 		for _, skipAppend := range []string{"false", "true"} {
-			s := own(t, stack.Options{InProcess: true, Envoy: envoytest.Options{Edits: []envoytest.Edit{envoytest.Set(envoytest.Manager+"/skip_xff_append", skipAppend)}}, Config: trust + `
+			s := ownStack(t, stack.Options{InProcess: true, Envoy: envoytest.Options{Edits: []envoytest.Edit{envoytest.Set(envoytest.Manager+"/skip_xff_append", skipAppend)}}, Config: trust + `
 policies:
   login: {auth: none, match: {paths: [/login]}, limits: [{name: ip, per: ip, limit: 1, window: 1h, algorithm: sliding}]}`})
-			proxy := stranger(t, s)
+			proxy := anonymous(t, s)
 			proxy.client = from("127.0.0.2")
 			proxy.with("X-Forwarded-For", "198.51.100.1").allows(1, "/login")
 			proxy.with("X-Forwarded-For", "203.0.113.9, 198.51.100.1:4711").get("/login").want(429)
 			proxy.with("X-Forwarded-For", "198.51.100.2").allows(1, "/login")
 			if trust != "trusted_hops: 1" {
-				direct := stranger(t, s)
+				direct := anonymous(t, s)
 				direct.client = from("127.0.0.3")
 				direct.with("X-Forwarded-For", "198.51.100.3").get("/login").want(200)
 				direct.with("X-Forwarded-For", "198.51.100.4").get("/login").want(429)
@@ -42,7 +42,7 @@ policies:
 
 func TestAnEnvoyInFrontDoesNotRetryA429(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{InProcess: true, Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn)})
+	s := ownStack(t, stack.Options{InProcess: true, Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn)})
 	front, err := envoytest.Start(t.TempDir(), envoytest.Options{Upstream: s.Envoy.Addr, Workers: 1, Edits: []envoytest.Edit{
 		envoytest.Remove(envoytest.Filters + "/cupo"), envoytest.Remove(envoytest.Clusters + "/cupo"),
 		envoytest.Set(envoytest.Routes+"/rest/route/retry_policy", "{retry_on: retriable-status-codes, retriable_status_codes: [429], num_retries: 2}"),
@@ -61,7 +61,7 @@ func TestTheSameKeyOnTwoLinesPassesAndTwoKeysDoNot(t *testing.T) {
 	t.Parallel()
 	s, keys := shipped(t), freshAccount()
 	for name, prefix := range map[string]string{"X-Api-Key": "", "Authorization": "Bearer "} {
-		c := stranger(t, s)
+		c := anonymous(t, s)
 		c.header[name] = []string{prefix + keys[0].Secret, prefix + keys[0].Secret}
 		c.get("/tiered").want(200)
 		c.header[name][1] = prefix + keys[1].Secret

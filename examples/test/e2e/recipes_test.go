@@ -34,7 +34,7 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 	testkit.Must(t, err)
 	_, otherSigner, err := ed25519.GenerateKey(nil)
 	testkit.Must(t, err)
-	s := own(t, stack.Options{
+	s := ownStack(t, stack.Options{
 		Config: testkit.YAMLSample(t, envoyPage, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn),
 		Files: map[string]string{"jwks.json": fmt.Sprintf(`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","x":%q}]}`, base64URL(public))},
 		Envoy: envoytest.Options{Edits: []envoytest.Edit{
@@ -42,7 +42,7 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 			envoytest.InsertBefore(envoytest.Routes+"/rest", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in routes, ahead of the last")),
 		}},
 	})
-	c := stranger(t, s)
+	c := anonymous(t, s)
 	ana := c.with("Authorization", bearerFor("ana", signer))
 	ana.allows(20, "/app").wantRefusal(20)
 	ana.with("X-Cupo-User", "someone else").get("/app").want(429)
@@ -57,8 +57,8 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 
 func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
-		// The recipe's second for each try is too short for a crowded machine.
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
+		// The recipe's second for each try is too short for a busy machine.
 		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy", testkit.YAMLSample(t, envoyPage, "envoy.yaml: as retry_policy, in the cupo filter's grpc_service")),
 		envoytest.Set(envoytest.ExtAuthz+"/grpc_service/retry_policy/retry_back_off/max_interval", "10s"),
 		// With no health checks, Envoy never learns of the crash.
@@ -71,10 +71,10 @@ func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
 func TestPreflightsPassWithNoKeyOnlyWhereAllowed(t *testing.T) {
 	t.Parallel()
 	// As under Istio, where no CORS filter answers ahead of cupo.
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{
 		Edits: []envoytest.Edit{envoytest.Remove(envoytest.Filters + "/cors")},
 	}})
-	page := stranger(t, s).with("Origin", "https://app.example.com")
+	page := anonymous(t, s).with("Origin", "https://app.example.com")
 	preflight := page.with("Access-Control-Request-Method", "POST")
 	preflight.try(http.MethodOptions, "/").want(401)
 
@@ -88,8 +88,8 @@ func TestPreflightsPassWithNoKeyOnlyWhereAllowed(t *testing.T) {
 func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 	t.Parallel()
 	tokens := accountKeys(0)
-	s := own(t, stack.Options{Config: testkit.ReadFile(t, "../../github/cupo.yaml"), Keys: stack.KeysYAML(tokens[:]...)})
-	c := stranger(t, s)
+	s := ownStack(t, stack.Options{Config: testkit.ReadFile(t, "../../github/cupo.yaml"), Keys: stack.KeysYAML(tokens[:]...)})
+	c := anonymous(t, s)
 	c.allows(60, "/repos/a/b").want(429, "X-RateLimit-Limit: 60", "X-RateLimit-Remaining: 0", "X-RateLimit-Resource: core")
 
 	// With no trusted hops, only another peer is another client.
@@ -114,7 +114,7 @@ func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 
 func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
 	s.Replicas[0].Kill()
 	s.Replicas[1].Kill()
 	testkit.Must(t, s.AwaitHealthy(1))

@@ -91,7 +91,7 @@ func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T
 			if strings.Contains(way, "ConfigMap") {
 				testkit.MountVolume(t, dir, version(0))
 			}
-			s := own(t, stack.Options{Dir: dir, Replicas: 2, Config: version(0)[stack.ConfigFile], Keys: version(0)[stack.KeysFile]})
+			s := ownStack(t, stack.Options{Dir: dir, Replicas: 2, Config: version(0)[stack.ConfigFile], Keys: version(0)[stack.KeysFile]})
 
 			const rounds = 2
 			passed := underLoad(as(t, s, keyOnItsOwn), func() {
@@ -101,7 +101,7 @@ func TestBothFilesReloadUnderLoadWithNoDroppedRequestAndNoLostCount(t *testing.T
 					for i := range s.Replicas {
 						awaitLoads(t, s.Replicas[i], round+1)
 					}
-					as(t, s, newcomer(round)).settles("/quota", 200, fmt.Sprint("RateLimit-Limit: ", base+round))
+					as(t, s, newcomer(round)).awaitOnEveryReplica("/quota", 200, fmt.Sprint("RateLimit-Limit: ", base+round))
 					t.Log("in force after", time.Since(saved))
 				}
 			})
@@ -124,12 +124,12 @@ func awaitLoads(t *testing.T, replica *stack.Replica, n int) {
 
 func TestChangingANumberOrEndingAShadowKeepsTheCount(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourlyWith("10, shadow: true"), Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2})
+	s := ownStack(t, stack.Options{Config: hourlyWith("10, shadow: true"), Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2})
 	c := as(t, s, keyOnItsOwn)
 	c.spend(6, http.MethodGet, "/").wantNoLimits()
 
 	testkit.Must(t, s.WriteFile(stack.ConfigFile, hourly))
-	c.settles("/quota", 200, "RateLimit-Remaining: 4")
+	c.awaitOnEveryReplica("/quota", 200, "RateLimit-Remaining: 4")
 	c.allows(4, "/")
 	for range 40 {
 		c.get("/").wantRefusal(10)
@@ -138,21 +138,21 @@ func TestChangingANumberOrEndingAShadowKeepsTheCount(t *testing.T) {
 	// A counter does not belong to a place in the file, either.
 	raised := strings.Replace(hourlyWith("20"), "    costs:", "      - {name: added, per: key, limit: 99, window: 1h}\n    costs:", 1)
 	testkit.Must(t, s.WriteFile(stack.ConfigFile, raised))
-	c.settles("/quota", 200, "RateLimit-Limit: 20")
+	c.awaitOnEveryReplica("/quota", 200, "RateLimit-Limit: 20")
 	c.allows(10, "/").wantRefusal(20)
 
 	testkit.Must(t, s.WriteFile(stack.ConfigFile, strings.Replace(hourlyWith("5"), "    limits:", "    report: first\n    limits:\n      - {name: added, per: key, limit: 99, window: 1h}", 1)))
-	c.settles("/quota", 200, "RateLimit-Limit: 99", "RateLimit-Remaining: 89")
+	c.awaitOnEveryReplica("/quota", 200, "RateLimit-Limit: 99", "RateLimit-Remaining: 89")
 	c.get("/").wantRefusal(5)
 }
 
 func TestCountsSurviveAPolicysSwitchFromShadowToEnforcing(t *testing.T) {
 	t.Parallel()
-	s := own(t, stack.Options{Config: hourly + "    shadow: true\n", Keys: stack.KeysYAML(keyOnItsOwn)})
+	s := ownStack(t, stack.Options{Config: hourly + "    shadow: true\n", Keys: stack.KeysYAML(keyOnItsOwn)})
 	c := as(t, s, keyOnItsOwn)
 	c.spend(7, http.MethodGet, "/").wantNoLimits()
 	testkit.Must(t, s.WriteFile(stack.ConfigFile, hourly))
-	stranger(t, s).settles("/", 401)
+	anonymous(t, s).awaitOnEveryReplica("/", 401)
 	c.allows(3, "/")
 }
 
@@ -161,7 +161,7 @@ func TestABrokenEmptyOrMissingFileLeavesTheLastGoodOneInForce(t *testing.T) {
 	for name, good := range map[string]string{stack.ConfigFile: hourly, stack.KeysFile: stack.KeysYAML(keyOnItsOwn)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
+			s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn)})
 			for i, spoil := range []func() error{
 				func() error { return s.WriteFile(name, "# one\n# two\nkeyz: []\n") },
 				func() error { return s.WriteFile(name, "") },
@@ -184,7 +184,7 @@ func TestABrokenEmptyOrMissingFileLeavesTheLastGoodOneInForce(t *testing.T) {
 func TestNothingHoldsBackARevocation(t *testing.T) {
 	t.Parallel()
 	typo, leaked := key("typo", "", ""), key("leaked", "", "")
-	s := own(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(typo, leaked)})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(typo, leaked)})
 	if _, err := s.Cupo(t.Context(), "", "keys", "limit", "typo", "api.kye=5", "--keys", stack.KeysFile, "--config", stack.ConfigFile); exitCode(err) != 1 {
 		t.Errorf("keys limit took a limit that does not exist: %v", err)
 	}
@@ -197,7 +197,7 @@ func TestNothingHoldsBackARevocation(t *testing.T) {
 	testkit.Must(t, s.WriteFile(stack.ConfigFile, "policies: [broken"))
 
 	keysCommand(t, s, "", "revoke", "leaked")
-	as(t, s, leaked).settles("/quota", 401)
+	as(t, s, leaked).awaitOnEveryReplica("/quota", 401)
 	as(t, s, typo).get("/").want(200, "RateLimit-Limit: 10")
 	if log := s.Replicas[0].Log(); !strings.Contains(log, "api.kye") {
 		t.Errorf("the typo is not in the log:\n%s", log)
@@ -209,7 +209,7 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 	leaked, later := key("leaked", "", ""), key("later", "", "")
 	start := fmt.Sprintf("keys:\n  - id: leaked\n    sha256: %s\n", stack.Hash(leaked.Secret))
 	rest := fmt.Sprintf("    revoked: true\n  - {id: later, sha256: %s}\n", stack.Hash(later.Secret))
-	s := own(t, stack.Options{Config: hourly, Keys: start + rest})
+	s := ownStack(t, stack.Options{Config: hourly, Keys: start + rest})
 	logged := func(pattern string) {
 		t.Helper()
 		testkit.Eventually(t, pattern+" in the log", func() bool { return regexp.MustCompile(pattern).MatchString(s.Replicas[0].Log()) })
@@ -224,7 +224,7 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 	}
 
 	testkit.Must(t, s.Replicas[0].Signal(syscall.SIGHUP))
-	as(t, s, later).settles("/quota", 401)
+	as(t, s, later).awaitOnEveryReplica("/quota", 401)
 	as(t, s, leaked).get("/").want(200)
 	logged(`keys"?[=:]1\W+added"?[=:]0\W+removed"?[=:]1`)
 }

@@ -33,7 +33,7 @@ var shippedRoutes = []envoytest.Route{
 // shipped is three replicas with no --config, on one memcached.
 func shipped(t *testing.T) *stack.Stack {
 	t.Helper()
-	return shared(t, "shipped", func() stack.Options {
+	return sharedStack(t, "shipped", func() stack.Options {
 		return stack.Options{
 			Keys:     withSpareKeys(expiredKey, elsewhere, loweredKey, keyOnItsOwn) + "  - {id: revoked, revoked: true}\n",
 			Replicas: 3,
@@ -95,7 +95,7 @@ func TestPostAndPatchShare60AMinuteAndRefusedWritesCostNothing(t *testing.T) {
 func TestCalendarGives60UntilTheMinuteEnds(t *testing.T) {
 	t.Parallel()
 	c := as(t, shipped(t), freshKey())
-	awaitRoomIn(time.Minute)
+	awaitTimeLeftIn(time.Minute)
 	end := time.Now().Truncate(time.Minute).Add(time.Minute)
 	for left := 59; left >= 0; left-- {
 		c.try([]string{http.MethodGet, http.MethodPost}[left%2], fmt.Sprint("/calendar/", left)).wantReset(end, end).
@@ -117,7 +117,7 @@ func TestHeadersAreOnEveryReplyOfTheUpstreamAndReplaceItsOwn(t *testing.T) {
 		c, limit := as(t, shipped(t), freshKey()), 300
 		if path == "/calendar" {
 			limit = 60
-			awaitRoomIn(time.Minute)
+			awaitTimeLeftIn(time.Minute)
 		}
 		for i, r := range []reply{
 			c.try(http.MethodHead, path).want(200),
@@ -145,8 +145,8 @@ func TestEveryBadKeyGetsTheSame401(t *testing.T) {
 
 		seen := map[string]bool{}
 		for _, c := range []caller{
-			stranger(t, s), as(t, s, key("unknown", "", "")), as(t, s, expiredKey), as(t, s, revokedKey), as(t, s, blocked),
-			stranger(t, s).with("X-API-Key", stack.Hash(keyOnItsOwn.Secret)),
+			anonymous(t, s), as(t, s, key("unknown", "", "")), as(t, s, expiredKey), as(t, s, revokedKey), as(t, s, blocked),
+			anonymous(t, s).with("X-API-Key", stack.Hash(keyOnItsOwn.Secret)),
 		} {
 			r := c.get(path).want(401, "Content-Type: application/json").wantNoLimits()
 			if r.header.Get("WWW-Authenticate") == "" {
@@ -180,7 +180,7 @@ func TestAKeyOutsideItsPoliciesGets403(t *testing.T) {
 
 func TestTheKeyIsTheFirstPresentOfXAPIKeyAndBearer(t *testing.T) {
 	t.Parallel()
-	c, keys := stranger(t, shipped(t)), freshAccount()
+	c, keys := anonymous(t, shipped(t)), freshAccount()
 	for _, scheme := range []string{"Bearer ", "bearer ", "BEARER "} {
 		c.with("Authorization", scheme+keys[0].Secret).get("/").want(200).wantUpstream("X-Cupo-Key: " + keys[0].ID)
 	}
@@ -201,7 +201,7 @@ func TestTheUpstreamHearsOnlyFromCupoWhoIsCalling(t *testing.T) {
 	}
 	// cupo must manage alone too, as under Istio, where nothing strips the prefix.
 	member := accountKeys(0)[0]
-	unstripped := own(t, stack.Options{
+	unstripped := ownStack(t, stack.Options{
 		Keys:  stack.KeysYAML(member, keyOnItsOwn),
 		Envoy: envoytest.Options{Edits: []envoytest.Edit{envoytest.Remove(envoytest.Manager + "/early_header_mutation_extensions")}},
 	})
@@ -210,7 +210,7 @@ func TestTheUpstreamHearsOnlyFromCupoWhoIsCalling(t *testing.T) {
 			"X-Cupo-Key: "+member.ID, "X-Cupo-Account: "+member.Account, "X-Cupo-Plan:", "X-Cupo-Policy: tiered", "X-Cupo-Verdict:")
 		forging(as(t, s, keyOnItsOwn)).get("/").want(200).wantUpstream("X-Cupo-Key: solo", "X-Cupo-Account:", "X-Cupo-Plan:")
 	}
-	forging(stranger(t, shipped(t))).get("/healthz").want(200).wantNoLimits().wantUpstream("X-Cupo-Key:", "X-Cupo-Account:")
+	forging(anonymous(t, shipped(t))).get("/healthz").want(200).wantNoLimits().wantUpstream("X-Cupo-Key:", "X-Cupo-Account:")
 }
 
 func TestPoliciesShareNoQuotaAndTieredIsTheDefault(t *testing.T) {
@@ -238,14 +238,14 @@ func TestTheAccessLogShowsKeyPolicyAndTheLimitThatRefused(t *testing.T) {
 	c := as(t, s, k)
 	c.spend(60, http.MethodPost, "/sliding").wantLogged(s, logLine{Key: k.ID, Policy: "sliding"})
 	c.post("/sliding").want(429).wantLogged(s, logLine{Refusal: refusal{k.ID, "sliding", "writes", "limited"}})
-	stranger(t, s).with("X-Cupo-Key", "forged").get("/").want(401).
+	anonymous(t, s).with("X-Cupo-Key", "forged").get("/").want(401).
 		wantLogged(s, logLine{Refusal: refusal{Policy: "tiered", Verdict: "unauthorized"}})
 }
 
 func TestABrowserCanReadARefusalAndItsPreflightNeedsNoKey(t *testing.T) {
 	t.Parallel()
 	const origin = "https://app.example.com"
-	c := stranger(t, shipped(t)).with("Origin", origin)
+	c := anonymous(t, shipped(t)).with("Origin", origin)
 	c.with("Access-Control-Request-Method", "POST").try(http.MethodOptions, "/").want(200, "Access-Control-Allow-Origin: "+origin)
 
 	c = c.with("X-API-Key", freshKey().Secret)
@@ -260,6 +260,6 @@ func TestABrowserCanReadARefusalAndItsPreflightNeedsNoKey(t *testing.T) {
 
 func TestWithNoMemcachedOneProcessCountsAlike(t *testing.T) {
 	t.Parallel()
-	c := as(t, own(t, stack.Options{Keys: stack.KeysYAML(keyOnItsOwn), InProcess: true}), keyOnItsOwn)
+	c := as(t, ownStack(t, stack.Options{Keys: stack.KeysYAML(keyOnItsOwn), InProcess: true}), keyOnItsOwn)
 	wantEachRemainingOnce(t, inParallel(400, 16, func(int) reply { return c.get("/") }), 300)
 }

@@ -160,7 +160,7 @@ func TestNoSpellingOfAPathHostOrMethodEscapesItsLimit(t *testing.T) {
 		} {
 			t.Run(router+"/"+name, func(t *testing.T) {
 				edits = append(edits, envoytest.Remove(envoytest.Routes+"/reports"))
-				checkSpellings(t, own(t, stack.Options{
+				checkSpellings(t, ownStack(t, stack.Options{
 					Config: spellingConfig, Keys: stack.KeysYAML(spent, unlimited),
 					Envoy: envoytest.Options{Upstream: start(t), NoAccessLog: true, Edits: edits},
 				}), limitedRequests, spent, unlimited)
@@ -173,14 +173,14 @@ func TestNoSpellingEscapesTheRouteThatNamesAPolicyInTheFilesOfInit(t *testing.T)
 	t.Parallel()
 	const roomy = "api.key: unlimited, api.account: unlimited, api.writes: unlimited"
 	spent, unlimited := key("spent", "", "limits: {calendar.day: 1, "+roomy+"}"), key("unlimited", "", "limits: {calendar.day: unlimited, "+roomy+"}")
-	tool := own(t, stack.Options{Keys: stack.KeysYAML(spent), InProcess: true, NoEnvoy: true})
+	tool := ownStack(t, stack.Options{Keys: stack.KeysYAML(spent), InProcess: true, NoEnvoy: true})
 	stacktest.Cupo(t, tool, "", "init", "first")
 	if testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(envoy.Config) {
 		t.Fatal("init wrote another envoy.yaml than the stack runs")
 	}
 	for router, start := range routers {
 		t.Run(router, func(t *testing.T) {
-			s := own(t, stack.Options{
+			s := ownStack(t, stack.Options{
 				Config: testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "cupo.yaml")), Keys: stack.KeysYAML(spent, unlimited),
 				Envoy: envoytest.Options{Upstream: start(t), NoAccessLog: true},
 			})

@@ -110,7 +110,7 @@ func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 		t.Fatalf("init's files fail check: %s", output)
 	}
 
-	// The usual ports may be taken, and a second is too short for a crowded machine.
+	// The usual ports may be taken, and a second is too short for a busy machine.
 	public, grpc := tool.AddressFor(t), tool.AddressFor(t)
 	portOf := func(addr string) string { _, port, _ := net.SplitHostPort(addr); return port }
 	file := filepath.Join(term.dir, "gateway", "envoy.yaml")

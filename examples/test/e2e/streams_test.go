@@ -22,7 +22,7 @@ func behind(t *testing.T, api http.Handler) *stack.Stack {
 	t.Helper()
 	upstream := httptest.NewServer(api)
 	t.Cleanup(upstream.Close)
-	return own(t, stack.Options{
+	return ownStack(t, stack.Options{
 		Config: hourlyWith("1"), Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{Upstream: upstream.Listener.Addr().String()},
 	})
 }
@@ -43,7 +43,7 @@ func TestAWebSocketWorksAndIsChecked(t *testing.T) {
 	}
 
 	upgrading := func(c caller) caller { return c.with("Connection", "Upgrade").with("Upgrade", "websocket") }
-	upgrading(stranger(t, s)).get("/chat").want(401)
+	upgrading(anonymous(t, s)).get("/chat").want(401)
 	upgrading(as(t, s, keyOnItsOwn)).get("/chat").wantRefusal(1)
 }
 

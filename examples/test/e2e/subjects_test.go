@@ -69,7 +69,7 @@ func TestARefusalByOneOfTwoUnrelatedLimitsChargesNeither(t *testing.T) {
 
 func TestBehindALoadBalancerTheAddressIsTheOneThatItAppended(t *testing.T) {
 	t.Parallel()
-	c, address := stranger(t, features(t)), freshAddress()
+	c, address := anonymous(t, features(t)), freshAddress()
 	from := func(forwardedFor string) caller { return c.with("X-Forwarded-For", forwardedFor) }
 	from(address).allows(2, "/login")
 	from(freshAddress()+", "+address).with("X-Envoy-External-Address", freshAddress()).allows(0, "/login")
@@ -87,7 +87,7 @@ func TestBehindALoadBalancerTheAddressIsTheOneThatItAppended(t *testing.T) {
 
 func TestALimitsOverridesExemptRaiseAndBan(t *testing.T) {
 	t.Parallel()
-	c := stranger(t, features(t))
+	c := anonymous(t, features(t))
 	c.with("X-Forwarded-For", "203.0.113.9").spend(5, http.MethodGet, "/login").wantNoLimits()
 	c.with("X-Forwarded-For", "203.0.113.200").get("/login").want(403).wantNoLimits()
 	c.with("X-Forwarded-For", "203.0.113.201").allows(3, "/login").wantRefusal(3)
@@ -122,7 +122,7 @@ func TestSecretsAndHeaderSubjectsAreKeptNowhereAndA401MakesNoCounter(t *testing.
 	t.Parallel()
 	good, bad := key("good", "acme", ""), key("bad", "", "")
 	const session = "s3cret-session"
-	s := own(t, stack.Options{Keys: stack.KeysYAML(good), Flags: []string{"--log-level", "debug"}, Config: `
+	s := ownStack(t, stack.Options{Keys: stack.KeysYAML(good), Flags: []string{"--log-level", "debug"}, Config: `
 default: api
 policies:
   api:

@@ -82,7 +82,7 @@ func TestABucketShowsItsBurstAndRefillsAtItsRate(t *testing.T) {
 func TestDaysWeeksAndMonthsEndAtMidnightInTheirZone(t *testing.T) {
 	t.Parallel()
 	c := as(t, features(t), freshKey())
-	awaitRoomIn(time.Hour)
+	awaitTimeLeftIn(time.Hour)
 	for _, window := range []struct {
 		path, zone string
 		opensOn    func(day time.Time) bool

@@ -38,7 +38,7 @@ func (c client) within(timeout time.Duration, r driver.Request) (Answer, error) 
 // ask may be called from any goroutine. No answer at all fails the test.
 func (c client) ask(r driver.Request) Answer {
 	c.t.Helper()
-	answer, err := c.within(patience, r)
+	answer, err := c.within(longTimeout, r)
 	if err != nil {
 		c.t.Errorf("%s: %v", r.Path, err)
 	}
@@ -80,8 +80,8 @@ func (c client) wantRemaining(policy, id string, want int) {
 	}
 }
 
-// A crowd sends requests back to back until it is stopped, and tallies their statuses.
-type crowd struct {
+// A backgroundLoad sends requests back to back until it is stopped, and tallies their statuses.
+type backgroundLoad struct {
 	t       *testing.T
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -90,14 +90,14 @@ type crowd struct {
 	statuses map[int]int // 0 for no answer
 }
 
-func startCrowd(t *testing.T, size int, request func(member int) Answer) *crowd {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-	c := &crowd{t: t, cancel: cancel, statuses: map[int]int{}}
+func startBackgroundLoad(t *testing.T, size int, request func(worker int) Answer) *backgroundLoad {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*longTimeout)
+	c := &backgroundLoad{t: t, cancel: cancel, statuses: map[int]int{}}
 	t.Cleanup(c.running.Wait)
-	for member := range size {
+	for worker := range size {
 		c.running.Go(func() {
 			for ctx.Err() == nil {
-				answer := request(member)
+				answer := request(worker)
 				c.mu.Lock()
 				c.statuses[answer.Status]++
 				c.mu.Unlock()
@@ -107,20 +107,20 @@ func startCrowd(t *testing.T, size int, request func(member int) Answer) *crowd 
 	return c
 }
 
-func (c *crowd) count(status int) int {
+func (c *backgroundLoad) count(status int) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.statuses[status]
 }
 
 // await waits for n more answers with a status.
-func (c *crowd) await(n, status int) {
+func (c *backgroundLoad) await(n, status int) {
 	c.t.Helper()
 	n += c.count(status)
-	testkit.EventuallyWithin(c.t, patience, "the crowd to get "+http.StatusText(status), func() bool { return c.count(status) >= n })
+	testkit.EventuallyWithin(c.t, longTimeout, "the load to get "+http.StatusText(status), func() bool { return c.count(status) >= n })
 }
 
-func (c *crowd) stop() (statuses map[int]int) {
+func (c *backgroundLoad) stop() (statuses map[int]int) {
 	c.cancel()
 	c.running.Wait()
 	return c.statuses

@@ -18,12 +18,12 @@ import (
 
 // replicaAhead adds a replica whose clock leads. It runs in this process, as a
 // child's clock can't be set.
-func (s *site) replicaAhead(lead time.Duration) client {
+func (s *env) replicaAhead(lead time.Duration) client {
 	t := s.t
 	t.Helper()
 	ahead, err := replica.New(replica.Config{Now: func() time.Time { return time.Now().Add(lead) }, Flags: replica.Flags{
 		Config: s.Path(stack.ConfigFile), Keys: s.Path(stack.KeysFile), Admin: "127.0.0.1:0", LogLevel: "error",
-		Store: replica.StoreFlags{Memcached: []string{s.Memcached[0].Addr}, MemcachedTimeout: patience},
+		Store: replica.StoreFlags{Memcached: []string{s.Memcached[0].Addr}, MemcachedTimeout: longTimeout},
 	}})
 	testkit.Must(t, err)
 	t.Cleanup(ahead.Close)
@@ -58,7 +58,7 @@ func wantWindows(t *testing.T, n int, window, early time.Duration, r driver.Requ
 		case Answer{http.StatusOK, last - 1}:
 			last--
 		case Answer{http.StatusTooManyRequests, 0}:
-			// A refusal may come from a sight of the window before this one.
+			// A refusal may come from a cached copy of the window before this one.
 		default:
 			t.Fatalf("got %+v after a Remaining of %d", answer, last)
 		}

@@ -150,7 +150,7 @@ func TestTheFilesOfTheFirstReleaseServeAsTheyDid(t *testing.T) {
 		}
 		request.Host = request.Header.Get("Host")
 		var reply string
-		// The lookup's 150 ms may be too short for a crowded machine.
+		// The lookup's 150 ms may be too short for a busy machine.
 		testkit.Eventually(t, "a reply that is not a 503", func() bool { reply = dump(t, request); return !strings.HasPrefix(reply, " 503 ") })
 		for _, want := range c.want {
 			if !strings.Contains(reply, want) {

@@ -68,7 +68,7 @@ func historyOptions() stack.Options {
 }
 
 // record has three callers on each replica spend an account's quota at once.
-func (s *site) record(policy string, account int, random *rand.Rand) []porcupine.Operation {
+func (s *env) record(policy string, account int, random *rand.Rand) []porcupine.Operation {
 	began := time.Now()
 	byCaller := make([][]porcupine.Operation, 3*len(s.direct))
 	var callers sync.WaitGroup
@@ -98,12 +98,12 @@ func TestHistoriesOfThreeReplicasAreLinearizable(t *testing.T) {
 	for _, algorithm := range algorithms {
 		for account := range accounts {
 			for _, link := range links {
-				link.Mend()
+				link.Restore()
 				latency := time.Duration(random.IntN(4)) * time.Millisecond
 				testkit.Must(t, link.Slow(latency, latency))
 			}
 			history := s.record(algorithm, account, random)
-			if result := porcupine.CheckOperationsTimeout(oneLimiter, history, patience); result != porcupine.Ok {
+			if result := porcupine.CheckOperationsTimeout(oneLimiter, history, longTimeout); result != porcupine.Ok {
 				t.Fatalf("%s, with -seed %d: the history is %s:\n%+v", algorithm, *seed, result, history)
 			}
 			for _, op := range history {
@@ -127,7 +127,7 @@ func TestTheCheckerRejectsReplicasThatEachCountAlone(t *testing.T) {
 	o := historyOptions()
 	o.InProcess = true
 	history := start(t, o).record("sliding", 0, rand.New(rand.NewPCG(*seed, 0)))
-	if result := porcupine.CheckOperationsTimeout(oneLimiter, history, patience); result != porcupine.Illegal {
+	if result := porcupine.CheckOperationsTimeout(oneLimiter, history, longTimeout); result != porcupine.Illegal {
 		t.Errorf("the history is %s", result)
 	}
 }

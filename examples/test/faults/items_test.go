@@ -21,7 +21,7 @@ func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string)
 	conn, err := net.Dial("tcp", node.Addr)
 	testkit.Must(t, err)
 	defer conn.Close()
-	testkit.Must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(longTimeout)))
 	lines := bufio.NewScanner(conn)
 	const dump = "lru_crawler metadump hash\r\n"
 	fmt.Fprint(conn, dump)
@@ -41,8 +41,8 @@ func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string)
 	return names
 }
 
-// onlyItem is the name of the one item that the policy "local" has on the site's node.
-func (s *site) onlyItem() string {
+// onlyItem is the name of the one item that the policy "local" has on the env's node.
+func (s *env) onlyItem() string {
 	s.t.Helper()
 	names := itemsOf(s.t, s.Memcached[0], "local")
 	if len(names) != 1 {

@@ -48,8 +48,8 @@ func (l Link) Cut() error { return l.add("timeout", "upstream", "") }
 // LoseReplies lets commands take effect, and drops what the node says of them.
 func (l Link) LoseReplies() error { return l.add("timeout", "downstream", "") }
 
-// Mend undoes all of the above.
-func (l Link) Mend() { l.proxy.Toxics.ResetToxics(context.Background()) }
+// Restore undoes all of the above.
+func (l Link) Restore() { l.proxy.Toxics.ResetToxics(context.Background()) }
 
 func (l Link) add(toxic, stream, attributes string) error {
 	_, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": {%s}}`, toxic, stream, attributes)))

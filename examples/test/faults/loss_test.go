@@ -17,9 +17,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
-func (s *site) store() *memcache.Client {
+func (s *env) store() *memcache.Client {
 	c := memcache.New(s.Memcached[0].Addr)
-	c.Timeout = patience
+	c.Timeout = longTimeout
 	s.t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -27,8 +27,8 @@ func (s *site) store() *memcache.Client {
 // smallNode evicts soon, and in plain order of use.
 var smallNode = []string{"-m", "2", "-o", "no_lru_maintainer"}
 
-// evict has memcached push out the site's one item, with others of its size.
-func (s *site) evict() {
+// evict has memcached push out the env's one item, with others of its size.
+func (s *env) evict() {
 	s.t.Helper()
 	store, name := s.store(), s.onlyItem()
 	item, err := store.Get(name)
@@ -45,10 +45,10 @@ func (s *site) evict() {
 
 func TestAClientThatUsedIts60GetsNoMoreAfterALoss(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(*site){
-		"restart":  func(s *site) { testkit.Must(s.t, s.Memcached[0].Restart()); s.awaitRefill(0) },
-		"flush":    func(s *site) { testkit.Must(s.t, s.store().FlushAll()) },
-		"eviction": (*site).evict,
+	for name, lose := range map[string]func(*env){
+		"restart":  func(s *env) { testkit.Must(s.t, s.Memcached[0].Restart()); s.awaitRefill(0) },
+		"flush":    func(s *env) { testkit.Must(s.t, s.store().FlushAll()) },
+		"eviction": (*env).evict,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -82,7 +82,7 @@ func TestOneReplicaLosesNothingToFlushesUnderLoad(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{NoEnvoy: true})
 	store := s.store()
-	c := startCrowd(t, 8, func(int) Answer { return s.direct[0].ask(get("roomy", key(0))) })
+	c := startBackgroundLoad(t, 8, func(int) Answer { return s.direct[0].ask(get("roomy", key(0))) })
 	for range 30 {
 		c.await(5, http.StatusOK)
 		testkit.Must(t, store.FlushAll())

@@ -23,12 +23,12 @@ func Outages(node *tool.Memcached, links Links, latency time.Duration) []Outage 
 			return err
 		}
 	}
-	mend := onEach(func(l Link) error { l.Mend(); return nil })
+	restore := onEach(func(l Link) error { l.Restore(); return nil })
 	return []Outage{
 		{"killed", func() error { node.Kill(); return nil }, node.Start},
 		{"frozen", node.Freeze, node.Thaw},
-		{"slow", onEach(func(l Link) error { return l.Slow(latency, 0) }), mend},
-		{"cut off", onEach(Link.Cut), mend},
-		{"losing replies", onEach(Link.LoseReplies), mend},
+		{"slow", onEach(func(l Link) error { return l.Slow(latency, 0) }), restore},
+		{"cut off", onEach(Link.Cut), restore},
+		{"losing replies", onEach(Link.LoseReplies), restore},
 	}
 }

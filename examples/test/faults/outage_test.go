@@ -121,7 +121,7 @@ func TestAReplicaThatWasStalledDoesNotBlameItsNode(t *testing.T) {
 	t.Parallel()
 	s := start(t, stack.Options{NoEnvoy: true, Flags: []string{"--memcached-timeout", "1s"}})
 	s.awaitNodes(0, 1)
-	c := startCrowd(t, 16, func(member int) Answer { return s.direct[0].ask(get("roomy", key(member))) })
+	c := startBackgroundLoad(t, 16, func(worker int) Answer { return s.direct[0].ask(get("roomy", key(worker))) })
 	for range 2 {
 		c.await(100, http.StatusOK)
 		testkit.Must(t, s.Replicas[0].Freeze())

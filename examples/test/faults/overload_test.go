@@ -26,7 +26,7 @@ func TestPastItsLongestQueueAReplicaShedsThenRecoversWithATrueCount(t *testing.T
 	thaw := sync.OnceValue(s.Memcached[0].Thaw)
 	check := get("roomy", key(0)).Check()
 	result, err := driver.GRPC(t.Context(), driver.ExtAuthz, driver.Load{
-		Addrs: []string{s.Replicas[0].Addr}, Conns: 1, Streams: burst, Count: burst, Duration: patience, Timeout: 2 * patience,
+		Addrs: []string{s.Replicas[0].Addr}, Conns: 1, Streams: burst, Count: burst, Duration: longTimeout, Timeout: 2 * longTimeout,
 		Request: func(buf []byte, _ int) []byte { return append(buf, check...) },
 		Reply:   func(int, []byte) { _ = thaw() },
 	})
@@ -45,7 +45,7 @@ func TestABusyEnvoyMakesCupoShedNothing(t *testing.T) {
 	request := get("roomy", key(0)).HTTP()
 	const clients, requests = 4000, 12_000
 	result, err := driver.HTTP(t.Context(), driver.Load{
-		Addrs: []string{s.Envoy.Addr}, Conns: 1, Streams: clients, Count: requests, Duration: patience,
+		Addrs: []string{s.Envoy.Addr}, Conns: 1, Streams: clients, Count: requests, Duration: longTimeout,
 		Request: func(buf []byte, _ int) []byte { return append(buf, request...) },
 	})
 	testkit.Must(t, err)
@@ -80,7 +80,7 @@ func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
 	flooded := 0
 	flood := func(subjects int) (series int) {
 		result, err := driver.GRPC(t.Context(), driver.ExtAuthz, driver.Load{
-			Addrs: []string{s.Replicas[0].Addr}, Count: subjects, Duration: patience, Timeout: patience,
+			Addrs: []string{s.Replicas[0].Addr}, Count: subjects, Duration: longTimeout, Timeout: longTimeout,
 			Request: Guests(flooded),
 		})
 		testkit.Must(t, err)
@@ -92,7 +92,7 @@ func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
 		return strings.Count(page, "\ncupo_")
 	}
 	series := flood(100)
-	testkit.EventuallyWithin(t, patience, "the flood to evict the key's item", func() bool {
+	testkit.EventuallyWithin(t, longTimeout, "the flood to evict the key's item", func() bool {
 		if now := flood(4000); now != series {
 			t.Fatalf("there were %d series, and now there are %d", series, now)
 		}
@@ -104,15 +104,15 @@ func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
 	s.direct[0].hasLeft(get("local", key(0)), 10)
 }
 
-// outrun is a toxic that spoils the token of every cas, as if another replica
+// casSpoiler is a toxic that spoils the token of every cas, as if another replica
 // always wrote first.
-type outrun struct{}
+type casSpoiler struct{}
 
 var casToken = regexp.MustCompile(`(?m)^(cas \S+ \d+ \d+ \d+) \d+`)
 
-func init() { toxics.Register("outrun", new(outrun)) }
+func init() { toxics.Register("outrun", new(casSpoiler)) }
 
-func (*outrun) Pipe(stub *toxics.ToxicStub) {
+func (*casSpoiler) Pipe(stub *toxics.ToxicStub) {
 	for {
 		select {
 		case <-stub.Interrupt:
@@ -141,7 +141,7 @@ func TestEndlessConflictsAreA503AndNotAnOutage(t *testing.T) {
 	if up, local := s.metric(0, "cupo_memcached_up"), s.metric(0, "cupo_local_decisions_total"); answer.Status != http.StatusServiceUnavailable || up != 1 || local != 0 {
 		t.Fatalf("after %d passed: %+v, with %d nodes up and %d local decisions", passed, answer, up, local)
 	}
-	links[0].Mend()
+	links[0].Restore()
 	if answer = s.byEnvoy.ask(r); answer.Status != http.StatusOK || answer.Remaining != roomy-passed-1 {
 		t.Errorf("after %d passed and the conflicts ended: %+v", passed, answer)
 	}

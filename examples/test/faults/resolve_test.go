@@ -54,7 +54,7 @@ func TestANodeThatMovesToAnotherAddressIsFollowed(t *testing.T) {
 	node := tool.MemcachedFor(t)
 	_, port, err := net.SplitHostPort(node.Addr)
 	testkit.Must(t, err)
-	pool, err := memcached.Open(memcached.Options{Nodes: []string{"cache.test:" + port}, Timeout: patience, Log: slog.New(slog.DiscardHandler)})
+	pool, err := memcached.Open(memcached.Options{Nodes: []string{"cache.test:" + port}, Timeout: longTimeout, Log: slog.New(slog.DiscardHandler)})
 	testkit.Must(t, err)
 	defer pool.Close()
 	isUp := func() bool { return pool.Nodes()[0].Up }

@@ -16,7 +16,7 @@ func TestARollingRestartUnderLoadFailsNoRequestAndLosesNoCount(t *testing.T) {
 	t.Parallel()
 	// The drain is twice the default, for an Envoy that is late with its probe.
 	s := start(t, stack.Options{Replicas: 2, Flags: []string{"--drain", "4s"}})
-	c := startCrowd(t, 6, func(int) Answer { return s.byEnvoy.ask(get("roomy", key(0))) })
+	c := startBackgroundLoad(t, 6, func(int) Answer { return s.byEnvoy.ask(get("roomy", key(0))) })
 	for _, replica := range s.Replicas {
 		c.await(100, http.StatusOK)
 		testkit.Must(t, replica.Stop())
@@ -35,7 +35,7 @@ func TestKillingReplicasUnderLoadLosesNoAcknowledgedCount(t *testing.T) {
 	t.Parallel()
 	const callers = 6
 	s := start(t, stack.Options{Replicas: 2})
-	c := startCrowd(t, callers, func(int) Answer { return s.byEnvoy.ask(get("roomy", key(0))) })
+	c := startBackgroundLoad(t, callers, func(int) Answer { return s.byEnvoy.ask(get("roomy", key(0))) })
 	for _, replica := range s.Replicas {
 		c.await(100, http.StatusOK)
 		replica.Kill()
@@ -61,10 +61,10 @@ func TestACrashBetweenTwoItemsNeverAdmitsTooMany(t *testing.T) {
 	testkit.Must(t, links[0].Slow(10*time.Millisecond, 0)) // so that most of its requests are half way at any moment
 	doomed := s.direct[0]
 	var passed [callers]int
-	c := startCrowd(t, callers, func(member int) Answer {
-		answer, _ := doomed.within(time.Second, get("two-items", key(member))) // the kill fails some
+	c := startBackgroundLoad(t, callers, func(worker int) Answer {
+		answer, _ := doomed.within(time.Second, get("two-items", key(worker))) // the kill fails some
 		if answer.Status == http.StatusOK {
-			passed[member]++
+			passed[worker]++
 		}
 		return answer
 	})
@@ -73,14 +73,14 @@ func TestACrashBetweenTwoItemsNeverAdmitsTooMany(t *testing.T) {
 	statuses := c.stop()
 
 	total := 0
-	for member := range callers {
-		for passed[member] <= 60 && s.direct[1].ask(get("two-items", key(member))).Status == http.StatusOK {
-			passed[member]++
+	for worker := range callers {
+		for passed[worker] <= 60 && s.direct[1].ask(get("two-items", key(worker))).Status == http.StatusOK {
+			passed[worker]++
 		}
-		if used := 60 - s.direct[1].remaining("two-items", key(member)); passed[member] > used {
-			t.Errorf("%s passed %d times and was charged %d", key(member), passed[member], used)
+		if used := 60 - s.direct[1].remaining("two-items", key(worker)); passed[worker] > used {
+			t.Errorf("%s passed %d times and was charged %d", key(worker), passed[worker], used)
 		}
-		total += passed[member]
+		total += passed[worker]
 	}
 	if unanswered := statuses[0] + statuses[http.StatusServiceUnavailable]; total > everyone || total < everyone-unanswered {
 		t.Errorf("%d passed a limit of %d, with %d unanswered", total, everyone, unanswered)

@@ -15,13 +15,13 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
-// awaitSpread waits out the time in which a reset or a block is promised to
+// sleepUntilPropagated waits out the time in which a reset or a block is promised to
 // reach every replica. Polling would pass however late it came.
-func awaitSpread() { time.Sleep(2 * time.Second) }
+func sleepUntilPropagated() { time.Sleep(2 * time.Second) }
 
 func TestUsageShowsTheSharedCountAndSpendsNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
+	s := newEnv(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	s.expect("cron", statuses{200: 4})
 	s.expect("web", statuses{200: 3})
 	for i := range 8 {
@@ -37,7 +37,7 @@ func TestUsageShowsTheSharedCountAndSpendsNothing(t *testing.T) {
 
 func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
+	s := newEnv(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	s.expect("web", statuses{200: 4})
 	s.expect("cron", statuses{200: 10, 429: 30})
 	for replica := range s.Replicas {
@@ -49,14 +49,14 @@ func TestTopNamesTheRunawayAndSaysWhoseTrafficItIs(t *testing.T) {
 
 func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
+	s := newEnv(t, 2, stack.NewKey("cron", "acme"), stack.NewKey("web", "acme"))
 	for _, id := range []string{"cron", "web", "remote"} {
 		s.expect(id, statuses{200: 10, 429: 4})
 	}
 
 	s.command(0, "reset", "cron")
 	s.command(1, "reset", "remote")
-	awaitSpread()
+	sleepUntilPropagated()
 	s.expect("cron", statuses{200: 10, 429: 4})
 	s.expect("remote", statuses{200: 10, 429: 4})
 	s.expect("web", statuses{429: 4})
@@ -68,40 +68,40 @@ func TestResetsAndBlocksHoldOnEveryReplica(t *testing.T) {
 	s.command(0, "reset", "--account", "far")
 	testkit.WantText(t, s.command(0, "block", "cron"), "Blocked key cron", "stopgap", "keys file")
 	testkit.WantText(t, s.command(1, "block", "remote", "--for", "1h"), "Blocked key remote")
-	awaitSpread()
+	sleepUntilPropagated()
 	s.expect("cron", statuses{401: 4})
 	s.expect("remote", statuses{401: 4})
 	s.expect("web", statuses{200: 10, 429: 4})
 
 	s.command(1, "unblock", "cron")
 	s.command(0, "unblock", "remote")
-	awaitSpread()
+	sleepUntilPropagated()
 	s.expect("cron", statuses{200: 10, 429: 4})
 	s.expect("remote", statuses{200: 10, 429: 4})
 }
 
 func TestALookedUpKeyCanBeStoppedFromAReplicaThatNeverSawIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, stack.NewKey("web", "acme"))
+	s := newEnv(t, 2, stack.NewKey("web", "acme"))
 	s.expect("remote", statuses{200: 1})
-	stranger := int(s.decided()[0])
+	unaware := int(s.decided()[0])
 
-	if _, err := s.Replicas[stranger].Command(t.Context(), "usage", "remote"); err == nil {
+	if _, err := s.Replicas[unaware].Command(t.Context(), "usage", "remote"); err == nil {
 		t.Error("usage gave figures for a key whose account it can't know")
 	}
-	if got := s.used(stranger, "remote", "--account", "far"); got["key"] != 1 {
+	if got := s.used(unaware, "remote", "--account", "far"); got["key"] != 1 {
 		t.Errorf("told the account, usage gives %v", got)
 	}
-	testkit.WantText(t, s.command(stranger, "reset", "remote"), "UNCONFIRMED")
-	testkit.WantText(t, s.command(stranger, "block", "remote"), "UNCONFIRMED")
-	awaitSpread()
+	testkit.WantText(t, s.command(unaware, "reset", "remote"), "UNCONFIRMED")
+	testkit.WantText(t, s.command(unaware, "block", "remote"), "UNCONFIRMED")
+	sleepUntilPropagated()
 	s.expect("remote", statuses{401: 4})
-	s.command(stranger, "unblock", "remote")
-	awaitSpread()
+	s.command(unaware, "unblock", "remote")
+	sleepUntilPropagated()
 	s.expect("remote", statuses{200: 10, 429: 4})
 }
 
-func flush(s site) {
+func flush(s env) {
 	conn, err := net.Dial("tcp", s.Memcached[0].Addr)
 	testkit.Must(s.t, err)
 	defer conn.Close()
@@ -110,14 +110,14 @@ func flush(s site) {
 	testkit.Must(s.t, err)
 }
 
-func restart(s site) { testkit.Must(s.t, s.Memcached[0].Restart()) }
+func restart(s env) { testkit.Must(s.t, s.Memcached[0].Restart()) }
 
 func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(site){"flush": flush, "restart": restart} {
+	for name, lose := range map[string]func(env){"flush": flush, "restart": restart} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, 2, stack.NewKey("leaked", "acme"), stack.NewKey("forgiven", "acme"), stack.NewKey("cleared", "acme"))
+			s := newEnv(t, 2, stack.NewKey("leaked", "acme"), stack.NewKey("forgiven", "acme"), stack.NewKey("cleared", "acme"))
 			// Both replicas now hold a backup that says "spent".
 			s.expect("forgiven", statuses{200: 10, 429: 4})
 			s.expect("remote", statuses{200: 4})
@@ -126,16 +126,16 @@ func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 				s.command(0, "block", id)
 			}
 			s.command(1, "unblock", "cleared")
-			awaitSpread()
+			sleepUntilPropagated()
 
 			lose(s)
 			s.expect("leaked", statuses{401: 4})
-			awaitSpread()
+			sleepUntilPropagated()
 			s.awaitMetric("cupo_memcached_up", 1)
 			s.expect("forgiven", statuses{200: 10, 429: 4})
 
 			// New processes know only what the old ones put back.
-			awaitSpread()
+			sleepUntilPropagated()
 			for _, replica := range s.Replicas {
 				replica.Kill()
 			}
@@ -154,7 +154,7 @@ func TestResetsAndBlocksOutliveMemcachedsContents(t *testing.T) {
 
 func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 2, stack.NewKey("leaked", "acme"))
+	s := newEnv(t, 2, stack.NewKey("leaked", "acme"))
 	s.expect("leaked", statuses{200: 1})
 	served := int(s.decided()[1])
 	s.Memcached[0].Kill()
@@ -167,13 +167,13 @@ func TestWhileMemcachedIsDownCommandsSaySoAndABlockSpreadsLater(t *testing.T) {
 
 	testkit.Must(t, s.Memcached[0].Start())
 	s.awaitMetric("cupo_memcached_up", 1)
-	awaitSpread()
+	sleepUntilPropagated()
 	s.expect("leaked", statuses{401: 4})
 }
 
 func TestAMistypedIDOrAMissingTokenExits1(t *testing.T) {
 	t.Parallel()
-	s := site{t: t, Stack: stacktest.Start(t, stack.Options{Keys: stack.KeysYAML(stack.NewKey("cron", "acme"))})}
+	s := env{t: t, Stack: stacktest.Start(t, stack.Options{Keys: stack.KeysYAML(stack.NewKey("cron", "acme"))})}
 	for _, args := range [][]string{
 		{"usage", "crom"}, {"usage", "--account", "crom"}, {"reset", "crom"}, {"reset", "--account", "crom"}, {"block", "crom"}, {"unblock", "crom"},
 	} {

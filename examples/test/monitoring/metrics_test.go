@@ -75,7 +75,7 @@ func TestTheDashboardsQueriesAreValid(t *testing.T) {
 	promtool(t, "", "check", "rules", file)
 }
 
-func (s site) metrics(replica int) string {
+func (s env) metrics(replica int) string {
 	page, err := s.Replicas[replica].Get("/metrics")
 	testkit.Must(s.t, err)
 	return page
@@ -83,7 +83,7 @@ func (s site) metrics(replica int) string {
 
 func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, stack.NewKey("cron", "acme"))
+	s := newEnv(t, 1, stack.NewKey("cron", "acme"))
 	s.expect("cron", statuses{200: 10, 429: 1})
 	page := s.metrics(0)
 	promtool(t, page, "check", "metrics")
@@ -114,7 +114,7 @@ func TestEveryMetricThatIsNamedIsExportedAndTheReverse(t *testing.T) {
 
 func TestARejectedKeysFileShowsInTheMetricThatTheAlertReads(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, stack.NewKey("web", "acme"))
+	s := newEnv(t, 1, stack.NewKey("web", "acme"))
 	testkit.Must(t, s.WriteFile(stack.KeysFile, "keys: [{id: web, revoked: true"))
 	s.awaitMetric("cupo_file_rejected", 1, `file="keys"`)
 	s.expect("web", statuses{200: 1})
@@ -130,7 +130,7 @@ func TestSeriesDoNotGrowWithSubjectsOrOverrides(t *testing.T) {
 		keys[i] = stack.NewKey(fmt.Sprint("tenant-key-", i), fmt.Sprint("tenant-", i))
 		keys[i].Fields = fmt.Sprintf("limits: {api.key: %d}", 1+i)
 	}
-	s := newSite(t, 2, keys[:2]...)
+	s := newEnv(t, 2, keys[:2]...)
 	visit := func(keys []stack.Key, times int) {
 		for _, key := range keys {
 			for _, caller := range [][3]string{

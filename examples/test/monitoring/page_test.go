@@ -72,7 +72,7 @@ func (b tab) await(selector, part string) {
 
 func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 	const markup = `<img/src=x/onerror=alert(1)>`
-	s, b := newSite(t, 1, stack.NewKey("cron", "acme"), stack.NewKey(markup, "<b>bold</b>")), newTab(t)
+	s, b := newEnv(t, 1, stack.NewKey("cron", "acme"), stack.NewKey(markup, "<b>bold</b>")), newTab(t)
 	console := chromedp.Console(b.ctx)
 	b.open("http://" + s.Replicas[0].Admin)
 	b.await("#health", "serving")
@@ -121,7 +121,7 @@ func TestThePageShowsTrafficKeysPoliciesAndTrouble(t *testing.T) {
 }
 
 func TestOnAnotherAddressAPersonOpensThePageWithTheToken(t *testing.T) {
-	s, b := newSite(t, 1, stack.NewKey("cron", "acme")), newTab(t)
+	s, b := newEnv(t, 1, stack.NewKey("cron", "acme")), newTab(t)
 	replica := s.Replicas[0]
 	_, port, err := net.SplitHostPort(replica.Admin)
 	testkit.Must(t, err)
@@ -140,7 +140,7 @@ func TestOnAnotherAddressAPersonOpensThePageWithTheToken(t *testing.T) {
 }
 
 func TestAnotherSitesPageGetsNothing(t *testing.T) {
-	s, b := newSite(t, 1, stack.NewKey("cron", "acme")), newTab(t)
+	s, b := newEnv(t, 1, stack.NewKey("cron", "acme")), newTab(t)
 	admin := "http://" + s.Replicas[0].Admin
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><a href=%q>status</a><p></p><script>

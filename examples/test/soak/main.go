@@ -1,6 +1,6 @@
 // Soak sends load through Envoy to three replicas while breaking things at
 // random, and checks what was admitted against docs/guarantees.md. With -measure
-// it instead times one kind of trouble. Either way it exits 1 on a wrong count.
+// it instead times one kind of fault. Either way it exits 1 on a wrong count.
 package main
 
 import (
@@ -35,7 +35,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", 10*time.Minute, "how long to soak")
 	flag.IntVar(&s.rate, "rate", 1000, "requests a second")
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults and the traffic")
-	flag.DurationVar(&s.envoyTimeout, "envoy-timeout", envoyTimeout, "how long Envoy waits for cupo; raise it on a crowded machine")
+	flag.DurationVar(&s.envoyTimeout, "envoy-timeout", envoyTimeout, "how long Envoy waits for cupo; raise it on a busy machine")
 	flag.DurationVar(&s.storeTimeout, "memcached-timeout", memcached.DefaultTimeout, "how long cupo waits for memcached; likewise")
 	flag.StringVar(&s.measure, "measure", "", "instead of soaking, measure `NAME`: outage, hot, crowd, overload, flood or all")
 	flag.Float64Var(&s.scale, "scale", 1, "shortens or lengthens a measurement")

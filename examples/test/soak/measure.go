@@ -20,10 +20,10 @@ func (s scale) time(d time.Duration) time.Duration {
 }
 
 const (
-	// patience is a deadline that lets every request be counted, and so checked.
-	patience = 30 * time.Second
-	// ample is a limit that no measurement reaches.
-	ample = 1_000_000_000
+	// longTimeout is a deadline that lets every request be counted, and so checked.
+	longTimeout = 30 * time.Second
+	// hugeLimit is a limit that no measurement reaches.
+	hugeLimit = 1_000_000_000
 )
 
 // limitsOf is a cupo.yaml with the limits of the policy tiered, in a window that
@@ -41,17 +41,17 @@ policies:
   guests:
     auth: none
     limits: [{name: client, per: "header:x-client", limit: 60, window: 1d, algorithm: first-request}]
-`, accountLimit, ample)
+`, accountLimit, hugeLimit)
 }
 
 // onStack runs a measurement on replicas that are called directly, not through Envoy.
 func onStack(o stack.Options, measure func(*stack.Stack) error) error {
 	o.NoEnvoy, o.MemcachedFlags = true, append(o.MemcachedFlags, "-t", "4")
-	site, err := stack.Start(o)
+	servers, err := stack.Start(o)
 	if err != nil {
 		return err
 	}
-	return errors.Join(measure(site), site.Close())
+	return errors.Join(measure(servers), servers.Close())
 }
 
 // checksOf encodes a request for each of the first keys.
@@ -70,7 +70,7 @@ func inTurn(checks [][]byte) func([]byte, int) []byte {
 
 // admitAll sends a load, and fails unless every request passes.
 func admitAll(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Timeout = patience
+	load.Timeout = longTimeout
 	result, err := driver.GRPC(ctx, driver.ExtAuthz, load)
 	if err == nil && result.Statuses[http.StatusOK] != result.Sent() {
 		err = fmt.Errorf("statuses are %v, and %d requests failed: %s", result.Statuses, result.Failed, result.Failure)
@@ -78,14 +78,14 @@ func admitAll(ctx context.Context, load driver.Load) (driver.Result, error) {
 	return result, err
 }
 
-// charged is what the accounts of the first keys have used of an ample limit.
+// charged is what the accounts of the first keys have used of hugeLimit.
 func charged(ctx context.Context, r *stack.Replica, keys int) (used int, err error) {
 	caller, err := faults.Dial(r.Addr)
 	if err != nil {
 		return 0, err
 	}
 	defer caller.Close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, longTimeout)
 	defer cancel()
 	for n := 0; n < keys; n += keysInAccount {
 		answer, err := caller.Ask(ctx, faults.Request("", keyOf(n).ID, "/quota").Check())
@@ -95,13 +95,13 @@ func charged(ctx context.Context, r *stack.Replica, keys int) (used int, err err
 		if answer.Remaining == faults.NoHeader {
 			return 0, fmt.Errorf("reading a quota gave a %d", answer.Status)
 		}
-		used += ample - answer.Remaining
+		used += hugeLimit - answer.Remaining
 	}
 	return used, nil
 }
 
 // total sums a metric over the replicas.
-func total(site *stack.Stack, metric string) (int, error) {
-	value, err := site.Metric(metric)
+func total(servers *stack.Stack, metric string) (int, error) {
+	value, err := servers.Metric(metric)
 	return int(value), err
 }

@@ -27,17 +27,17 @@ func measureCrowd(ctx context.Context, s scale) error {
 		load driver.Load
 	}{
 		{"3,000 with keep-alive", driver.Load{Streams: 3000, Duration: s.time(10 * time.Second)}},
-		{"a burst of 4,000", driver.Load{Streams: 4000, Count: 4000, Duration: patience}},
+		{"a burst of 4,000", driver.Load{Streams: 4000, Count: 4000, Duration: longTimeout}},
 	} {
-		site, err := stack.Start(stack.Options{Config: limitsOf(ample), Keys: keysUpTo(keys), Envoy: envoytest.Options{Workers: 1}})
+		servers, err := stack.Start(stack.Options{Config: limitsOf(hugeLimit), Keys: keysUpTo(keys), Envoy: envoytest.Options{Workers: 1}})
 		if err != nil {
 			return err
 		}
-		crowd.load.Addrs, crowd.load.Conns, crowd.load.Request = []string{site.Envoy.Addr}, 1, inTurn(requests)
+		crowd.load.Addrs, crowd.load.Conns, crowd.load.Request = []string{servers.Envoy.Addr}, 1, inTurn(requests)
 		result, errLoad := driver.HTTP(ctx, crowd.load)
-		shed, errShed := site.Replicas[0].Metric("cupo_errors_total", `cause="overloaded"`)
-		timedOut, errStat := site.Envoy.Stat("cluster.cupo.upstream_rq_timeout")
-		if err := errors.Join(errLoad, errShed, errStat, site.Close()); err != nil {
+		shed, errShed := servers.Replicas[0].Metric("cupo_errors_total", `cause="overloaded"`)
+		timedOut, errStat := servers.Envoy.Stat("cluster.cupo.upstream_rq_timeout")
+		if err := errors.Join(errLoad, errShed, errStat, servers.Close()); err != nil {
 			return err
 		}
 		t.row("%s\t%d\t%.0f\t%.0f\t%.1f%%", crowd.name, result.Sent(), float64(result.Statuses[http.StatusOK])/result.Elapsed.Seconds(),

@@ -15,9 +15,9 @@ import (
 func measureFlood(ctx context.Context, s scale) error {
 	const keys, steps = 1000, 10
 	perStep := int(10_000_000 * s / steps)
-	return onStack(stack.Options{Config: limitsOf(ample), Keys: keysUpTo(keys)}, func(site *stack.Stack) error {
-		addrs := []string{site.Replicas[0].Addr}
-		known, err := admitAll(ctx, driver.Load{Addrs: addrs, Count: 5 * keys, Duration: patience, Request: inTurn(checksOf(keys))})
+	return onStack(stack.Options{Config: limitsOf(hugeLimit), Keys: keysUpTo(keys)}, func(servers *stack.Stack) error {
+		addrs := []string{servers.Replicas[0].Addr}
+		known, err := admitAll(ctx, driver.Load{Addrs: addrs, Count: 5 * keys, Duration: longTimeout, Request: inTurn(checksOf(keys))})
 		if err != nil {
 			return err
 		}
@@ -26,16 +26,16 @@ func measureFlood(ctx context.Context, s scale) error {
 		sent := 0
 		for range steps {
 			result, err := admitAll(ctx, driver.Load{Addrs: addrs, Count: perStep, Duration: 10 * time.Minute, Request: faults.Guests(sent)})
-			resident, err2 := total(site, residentMetric)
-			items, err3 := total(site, "cupo_items")
+			resident, err2 := total(servers, residentMetric)
+			items, err3 := total(servers, "cupo_items")
 			if err := errors.Join(err, err2, err3); err != nil {
 				return err
 			}
 			sent += result.Sent()
 			t.row("%d\t%.0f\t%s\t%d\t%d", sent, float64(result.Sent())/result.Elapsed.Seconds(), ms(result.Quantile(0.99)), resident/1e6, items)
 		}
-		used, err := charged(ctx, site.Replicas[0], keys)
-		refills, err2 := total(site, "cupo_refills_total")
+		used, err := charged(ctx, servers.Replicas[0], keys)
+		refills, err2 := total(servers, "cupo_refills_total")
 		if err := errors.Join(err, err2); err != nil {
 			return err
 		}

@@ -24,13 +24,13 @@ const hotRate = 5000
 func measureHotAccount(ctx context.Context, s scale) (err error) {
 	for _, layout := range []struct{ replicas, far int }{{8, 1}, {16, 1}, {16, 16}} {
 		if ctx.Err() == nil {
-			err = errors.Join(err, contend(ctx, layout.replicas, layout.far, s.time(10*time.Second)))
+			err = errors.Join(err, measureContention(ctx, layout.replicas, layout.far, s.time(10*time.Second)))
 		}
 	}
 	return err
 }
 
-func contend(ctx context.Context, replicas, far int, duration time.Duration) error {
+func measureContention(ctx context.Context, replicas, far int, duration time.Duration) error {
 	// A proxy that sleeps in the kernel keeps its processor, so give each its own.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + far))
 	var proxies []net.Listener
@@ -55,10 +55,10 @@ func contend(ctx context.Context, replicas, far int, duration time.Duration) err
 	// Refusals are cheap, so only the last hundredth are refused.
 	requests := int(hotRate * duration.Seconds())
 	limit := requests * 99 / 100
-	return onStack(stack.Options{Config: limitsOf(limit), Keys: keysUpTo(keysInAccount), Replicas: replicas, Via: via}, func(site *stack.Stack) error {
+	return onStack(stack.Options{Config: limitsOf(limit), Keys: keysUpTo(keysInAccount), Replicas: replicas, Via: via}, func(servers *stack.Stack) error {
 		told := make([]atomic.Int32, limit) // how many admissions were told each Remaining
 		load := driver.Load{
-			Conns: 1, Streams: 1000, Rate: hotRate, Duration: duration, Timeout: patience, Request: inTurn(checksOf(keysInAccount)),
+			Conns: 1, Streams: 1000, Rate: hotRate, Duration: duration, Timeout: longTimeout, Request: inTurn(checksOf(keysInAccount)),
 			Reply: func(_ int, encoded []byte) {
 				var reply authv3.CheckResponse
 				err := proto.Unmarshal(encoded, &reply)
@@ -68,7 +68,7 @@ func contend(ctx context.Context, replicas, far int, duration time.Duration) err
 			},
 		}
 		trips := make([]time.Duration, replicas)
-		for i, r := range site.Replicas {
+		for i, r := range servers.Replicas {
 			var err error
 			if trips[i], err = roundTrip(routes[i]); err != nil {
 				return err
@@ -76,7 +76,7 @@ func contend(ctx context.Context, replicas, far int, duration time.Duration) err
 			load.Addrs = append(load.Addrs, r.Addr)
 		}
 		result, err := driver.GRPC(ctx, driver.ExtAuthz, load)
-		local, err2 := total(site, aloneMetric)
+		local, err2 := total(servers, localDecisionsMetric)
 		if err := errors.Join(err, err2); err != nil {
 			return err
 		}

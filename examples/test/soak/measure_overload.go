@@ -29,16 +29,16 @@ const (
 // measureOverload finds a replica's capacity, then offers half of it, twice it and half again.
 func measureOverload(ctx context.Context, s scale) error {
 	const keys = 1000
-	return onStack(stack.Options{Config: limitsOf(ample), Keys: keysUpTo(keys), Env: []string{"GOMAXPROCS=1"}}, func(site *stack.Stack) error {
-		replica := site.Replicas[0]
+	return onStack(stack.Options{Config: limitsOf(hugeLimit), Keys: keysUpTo(keys), Env: []string{"GOMAXPROCS=1"}}, func(servers *stack.Stack) error {
+		replica := servers.Replicas[0]
 		caller, err := faults.Dial(replica.Addr)
 		if err != nil {
 			return err
 		}
 		defer caller.Close()
-		load := &offers{caller: caller, checks: checksOf(keys)}
+		load := &loadGenerator{caller: caller, checks: checksOf(keys)}
 		load.backToBack(ctx, s.time(time.Second)) // to warm it up
-		release := ration(replica)
+		release := throttleCPU(replica)
 		defer release()
 
 		probe := load.backToBack(ctx, s.time(5*time.Second))
@@ -59,7 +59,7 @@ func measureOverload(ctx context.Context, s scale) error {
 		release()
 
 		used, err := charged(ctx, replica, keys)
-		local, err2 := total(site, aloneMetric)
+		local, err2 := total(servers, localDecisionsMetric)
 		if err := errors.Join(err, err2); err != nil {
 			return err
 		}
@@ -72,8 +72,8 @@ func measureOverload(ctx context.Context, s scale) error {
 	})
 }
 
-// ration keeps a replica to its CPU quota until it is released.
-func ration(r *stack.Replica) (release func()) {
+// throttleCPU keeps a replica to its CPU quota until it is released.
+func throttleCPU(r *stack.Replica) (release func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -88,9 +88,9 @@ func ration(r *stack.Replica) (release func()) {
 	return func() { cancel(); running.Wait() }
 }
 
-// offers sends with grpc-go because, like Envoy and unlike the driver, it opens
+// loadGenerator sends with grpc-go because, like Envoy and unlike the driver, it opens
 // each call at once when the server is behind, and cancels one that takes too long.
-type offers struct {
+type loadGenerator struct {
 	caller faults.Caller
 	checks [][]byte
 
@@ -118,7 +118,7 @@ func (o outcomes) quantile(status int, q float64) string {
 	return ms(tally.Quantile(q))
 }
 
-func (o *offers) send(ctx context.Context, n int, timeout time.Duration, into outcomes) {
+func (o *loadGenerator) send(ctx context.Context, n int, timeout time.Duration, into outcomes) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	sent := time.Now()
@@ -138,14 +138,14 @@ func (o *offers) send(ctx context.Context, n int, timeout time.Duration, into ou
 	}
 }
 
-func (o *offers) backToBack(ctx context.Context, lasts time.Duration) outcomes {
+func (o *loadGenerator) backToBack(ctx context.Context, lasts time.Duration) outcomes {
 	const callers = 256
 	result, began := outcomes{latencies: map[int][]time.Duration{}}, time.Now()
 	var all sync.WaitGroup
 	for caller := range callers {
 		all.Go(func() {
 			for n := caller; time.Since(began) < lasts && ctx.Err() == nil; n += callers {
-				o.send(ctx, n, patience, result)
+				o.send(ctx, n, longTimeout, result)
 			}
 		})
 	}
@@ -155,7 +155,7 @@ func (o *offers) backToBack(ctx context.Context, lasts time.Duration) outcomes {
 }
 
 // atRate returns once every request has its outcome.
-func (o *offers) atRate(ctx context.Context, rate float64, lasts time.Duration) outcomes {
+func (o *loadGenerator) atRate(ctx context.Context, rate float64, lasts time.Duration) outcomes {
 	result, began := outcomes{lasts, map[int][]time.Duration{}}, time.Now()
 	var all sync.WaitGroup
 	for n := 0; time.Since(began) < lasts && ctx.Err() == nil; n++ {

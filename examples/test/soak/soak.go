@@ -20,7 +20,7 @@ func soak(ctx context.Context, s settings) (err error) {
 	mix := newMix(s.rate, s.seed)
 	var links faults.Links
 	defer links.Close()
-	site, err := stack.Start(stack.Options{
+	servers, err := stack.Start(stack.Options{
 		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
 		Flags: []string{"--memcached-timeout", s.storeTimeout.String()},
 		Envoy: envoytest.Options{NoAccessLog: true, Timeout: s.envoyTimeout, Routes: []envoytest.Route{{Prefix: guestPath, Policy: "guests"}}},
@@ -28,32 +28,32 @@ func soak(ctx context.Context, s settings) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, site.Close()) }()
+	defer func() { err = errors.Join(err, servers.Close()) }()
 	fmt.Printf("%d requests a second for %s, with seed %d. Each of %d keys asks for twice its %d in %s.\n\n",
 		s.rate, s.duration, s.seed, keyCount, mix.limit, window)
 
-	book := newLedger(mix.limit)
-	health := make([]vitals, replicas)
-	var episodes []episode
+	totals := newReplyTotals(mix.limit)
+	stats := make([]replicaStats, replicas)
+	var periods []faultPeriod
 	group, ctx := errgroup.WithContext(ctx)
 	end := time.Now().Add(s.duration)
-	group.Go(func() error { return mix.send(ctx, site.URL(), s.duration, book) })
-	group.Go(func() error { return watch(ctx, site.Replicas, end, health) })
+	group.Go(func() error { return mix.send(ctx, servers.URL(), s.duration, totals) })
+	group.Go(func() error { return watch(ctx, servers.Replicas, end, stats) })
 	group.Go(func() (err error) {
-		episodes, err = inflict(ctx, troubles(site, links), rand.New(rand.NewPCG(s.seed, 1)), end)
+		periods, err = injectFaults(ctx, allFaults(servers, links), rand.New(rand.NewPCG(s.seed, 1)), end)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
 
-	for _, v := range health {
-		book.spells = append(book.spells, v.spells...)
+	for _, v := range stats {
+		totals.localPeriods = append(totals.localPeriods, v.localPeriods...)
 	}
-	verdict := book.audit(episodes)
-	verdict.print()
-	printVitals(health)
-	return verdict.err()
+	report := totals.check(periods)
+	report.print()
+	printReplicaStats(stats)
+	return report.err()
 }
 
 // pause waits, unless ctx ends first.

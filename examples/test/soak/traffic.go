@@ -83,7 +83,7 @@ func (m *mix) next() (path string, header http.Header) {
 	return guestPath, http.Header{"X-Client": {fmt.Sprint(m.random.Uint64())}}
 }
 
-func (m *mix) send(ctx context.Context, url string, duration time.Duration, book *ledger) error {
+func (m *mix) send(ctx context.Context, url string, duration time.Duration, totals *replyTotals) error {
 	target := func(t *vegeta.Target) error {
 		path, header := m.next()
 		*t = vegeta.Target{Method: http.MethodGet, URL: url + path, Header: header}
@@ -93,7 +93,7 @@ func (m *mix) send(ctx context.Context, url string, duration time.Duration, book
 	defer context.AfterFunc(ctx, func() { attacker.Stop() })()
 	for result := range attacker.Attack(target, vegeta.Rate{Freq: m.rate, Per: time.Second}, duration, "") {
 		closes, _ := strconv.ParseInt(result.Headers.Get("X-RateLimit-Reset"), 10, 64) // 0 if there is none
-		book.add(exchange{
+		totals.add(exchange{
 			path: strings.TrimPrefix(result.URL, url), status: int(result.Code), closes: closes,
 			sent: result.Timestamp, took: result.Latency,
 		})

@@ -26,10 +26,10 @@ import (
 var config string
 
 const (
-	// patience bounds a wait for something that takes a second or two on a quiet machine.
-	patience = time.Minute
-	keyCount = 60
-	roomy    = 1_000_000 // that policy's limit
+	// longTimeout bounds a wait for something that takes a second or two on a quiet machine.
+	longTimeout = time.Minute
+	keyCount    = 60
+	roomy       = 1_000_000 // that policy's limit
 )
 
 func TestMain(m *testing.M) {
@@ -40,11 +40,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// key is the id of one of a site's keys, each with an account to itself.
+// key is the id of one of an env's keys, each with an account to itself.
 func key(n int) string { return fmt.Sprint("key", n) }
 
-// A site is a stack under test, with a client for each way in.
-type site struct {
+// An env is a stack under test, with a client for each way in.
+type env struct {
 	*stack.Stack
 	t       *testing.T
 	direct  []client // by replica
@@ -52,8 +52,8 @@ type site struct {
 }
 
 // start fills in what the options leave out. Unless they give a timeout, a node
-// is down only once its socket closes, as a crowded machine can starve memcached.
-func start(t *testing.T, o stack.Options) *site {
+// is down only once its socket closes, as a busy machine can starve memcached.
+func start(t *testing.T, o stack.Options) *env {
 	t.Helper()
 	keys := make([]stack.Key, keyCount)
 	for i := range keys {
@@ -69,7 +69,7 @@ func start(t *testing.T, o stack.Options) *site {
 	for _, policy := range []string{"local", "allow", "deny", "roomy"} {
 		o.Envoy.Routes = append(o.Envoy.Routes, envoytest.Route{Prefix: "/" + policy, Policy: policy})
 	}
-	s := &site{Stack: stacktest.Start(t, o), t: t}
+	s := &env{Stack: stacktest.Start(t, o), t: t}
 	for _, r := range s.Replicas {
 		s.direct = append(s.direct, clientOf(t, r.Addr))
 	}
@@ -77,7 +77,7 @@ func start(t *testing.T, o stack.Options) *site {
 	return s
 }
 
-func startLinked(t *testing.T, o stack.Options) (*site, Links) {
+func startLinked(t *testing.T, o stack.Options) (*env, Links) {
 	t.Helper()
 	var links Links
 	t.Cleanup(links.Close)
@@ -88,7 +88,7 @@ func startLinked(t *testing.T, o stack.Options) (*site, Links) {
 
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 
-func (s *site) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
+func (s *env) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL()+r.Path, nil)
 	if err != nil {
 		return Answer{}, err
@@ -105,24 +105,24 @@ func (s *site) askEnvoy(ctx context.Context, r driver.Request) (Answer, error) {
 	return NewAnswer(response.StatusCode, response.Header.Get("RateLimit-Remaining")), err
 }
 
-func (s *site) metric(replica int, name string, labels ...string) int {
+func (s *env) metric(replica int, name string, labels ...string) int {
 	s.t.Helper()
 	return int(stacktest.Metric(s.t, s.Replicas[replica], name, labels...))
 }
 
 // awaitNodes waits until a replica has this many nodes in use.
-func (s *site) awaitNodes(replica, up int) {
+func (s *env) awaitNodes(replica, up int) {
 	s.t.Helper()
 	stacktest.AwaitMetric(s.t, s.Replicas[replica], "cupo_memcached_up", float64(up))
 }
 
-func (s *site) awaitRefill(replica int) {
+func (s *env) awaitRefill(replica int) {
 	s.t.Helper()
 	testkit.Eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
 }
 
 // restartWith starts a replica afresh, with these flags and values set or changed.
-func (s *site) restartWith(replica int, flags ...string) {
+func (s *env) restartWith(replica int, flags ...string) {
 	s.t.Helper()
 	r := s.Replicas[replica]
 	for pair := range slices.Chunk(flags, 2) {

@@ -13,11 +13,11 @@ import (
 
 // A limiter is the tiered policy, with room for a flaw.
 type limiter struct {
-	window   time.Duration
-	extra    func(c counter, now time.Duration) int // added to a limit
-	stranger int                                    // the status for a made-up key
-	loses    float64                                // the share of replies that never arrive
-	stalls   bool
+	window       time.Duration
+	extra        func(c counter, now time.Duration) int // added to a limit
+	madeUpStatus int                                    // the status for a made-up key
+	loses        float64                                // the share of replies that never arrive
+	stalls       bool
 }
 
 // simulate runs the mix against a limiter that decides each request at a random
@@ -58,7 +58,7 @@ func simulate(l limiter, rate int, duration time.Duration) *report {
 		}
 		switch {
 		case d.key == nil:
-			d.status = cmp.Or(l.stranger, http.StatusUnauthorized)
+			d.status = cmp.Or(l.madeUpStatus, http.StatusUnauthorized)
 		case slices.ContainsFunc(counters, full):
 			d.status = http.StatusTooManyRequests
 		default:
@@ -74,16 +74,16 @@ func simulate(l limiter, rate int, duration time.Duration) *report {
 			d.status = http.StatusServiceUnavailable
 		}
 	}
-	return newReport(callers.crowds, requests)
+	return newReport(callers.groups, requests)
 }
 
 func TestACorrectLimiterPassesAtAnyRateAndDuration(t *testing.T) {
-	// From 10 to 50 a second, one crowd or another sends just about its limit.
+	// From 10 to 50 a second, one group or another sends just about its limit.
 	for _, rate := range []int{1, 10, 11, 20, 30, 33, 34, 35, 50, 51, 150} {
 		for _, seconds := range []int{1, 59, 61, 120, 200} {
 			for _, l := range []limiter{{}, {stalls: true, loses: 0.02}} {
-				if faults := simulate(l, rate, time.Duration(seconds)*time.Second).All.faults(); len(faults) > 0 {
-					t.Errorf("%d a second for %d s, %+v: %v", rate, seconds, l, faults)
+				if violations := simulate(l, rate, time.Duration(seconds)*time.Second).All.violations(); len(violations) > 0 {
+					t.Errorf("%d a second for %d s, %+v: %v", rate, seconds, l, violations)
 				}
 			}
 		}
@@ -113,7 +113,7 @@ func TestEachFlawIsCaught(t *testing.T) {
 		"an account cut short":             {offBy(-200, "account", 0), []string{over}},
 		"a window that ends early":         {limiter{window: window - 300*time.Millisecond}, []string{under}},
 		"a window that ends late":          {limiter{window: window + 300*time.Millisecond}, []string{over}},
-		"a stranger let in":                {limiter{stranger: http.StatusOK}, []string{under}},
+		"a made-up key let in":             {limiter{madeUpStatus: http.StatusOK}, []string{under}},
 		"nearly everything lost":           {limiter{loses: 0.9}, []string{"too many to judge"}},
 		"too many, then as many too few": {limiter{extra: func(_ counter, now time.Duration) int {
 			return map[time.Duration]int{1: +1, 2: -1}[now/time.Minute]
@@ -132,8 +132,8 @@ func TestEachFlawIsCaught(t *testing.T) {
 
 func TestAllowedIsWhatTheLimitsComeTo(t *testing.T) {
 	r := simulate(limiter{}, 100, 150*time.Second) // three windows
-	for i, want := range []int{r.Crowds[0].Sent, 3 * 60, 3 * 300, 2*300 + 60 + 150, 0} {
-		if s := r.Crowds[i]; s.Allowed != want {
+	for i, want := range []int{r.Groups[0].Sent, 3 * 60, 3 * 300, 2*300 + 60 + 150, 0} {
+		if s := r.Groups[i]; s.Allowed != want {
 			t.Errorf("%s: %d allowed, want %d", s.Name, s.Allowed, want)
 		}
 	}

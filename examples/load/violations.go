@@ -13,11 +13,11 @@ const (
 	never = time.Duration(math.MaxInt64 / 2)
 )
 
-// A fault is a verdict that no correct limiter could have given.
-type fault int
+// A violation is a verdict that no correct limiter could have given.
+type violation int
 
 const (
-	noFault fault = iota
+	noViolation violation = iota
 	wronglyAdmitted
 	wronglyRefused
 )
@@ -29,14 +29,14 @@ func (r *request) admitted() bool          { return r.status == http.StatusOK }
 // lost requests may or may not have been counted.
 func (r *request) lost() bool { return r.status == 0 || r.status >= http.StatusInternalServerError }
 
-// judge finds the fault, if any, of each request. They must be in the order sent.
+// findViolations finds the violation, if any, of each request. They must be in the order sent.
 //
 // A client can't see when a decision was made, and so neither when a window
 // opened. Counting against a model would blame the limiter for each request in
-// flight as a window turns, and a tolerance would hide real faults. So each
+// flight as a window turns, and a tolerance would hide real violations. So each
 // window's opening is bounded from both sides, and only what is certain counts.
-func judge(requests []request) []fault {
-	faults := make([]fault, len(requests))
+func findViolations(requests []request) []violation {
+	violations := make([]violation, len(requests))
 	charged := map[counter][]int{}
 	for i := range requests {
 		if r := &requests[i]; r.admitted() || r.lost() {
@@ -50,7 +50,7 @@ func judge(requests []request) []fault {
 		var excess []int
 		full[c], excess = walkWindows(requests, indexes, c.limit)
 		for _, i := range excess {
-			faults[i] = wronglyAdmitted
+			violations[i] = wronglyAdmitted
 		}
 	}
 
@@ -63,14 +63,14 @@ func judge(requests []request) []fault {
 		case r.lost():
 		case r.key == nil:
 			if r.status != http.StatusUnauthorized {
-				faults[i] = wronglyAdmitted // past the key check, at least
+				violations[i] = wronglyAdmitted // past the key check, at least
 			}
 		case r.admitted():
 		case r.status != http.StatusTooManyRequests || !slices.ContainsFunc(countersOf(r), mayBeFull):
-			faults[i] = wronglyRefused
+			violations[i] = wronglyRefused
 		}
 	}
-	return faults
+	return violations
 }
 
 type span struct{ from, until time.Duration }

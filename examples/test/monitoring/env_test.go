@@ -34,13 +34,13 @@ policies:
 lookup: {url: %q, ttl: 1h, timeout: 5s}
 `
 
-// A site is a stack whose keys are in the file, but for "remote", which is looked up.
-type site struct {
+// An env is a stack whose keys are in the file, but for "remote", which is looked up.
+type env struct {
 	*stack.Stack
 	t *testing.T
 }
 
-func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
+func newEnv(t *testing.T, replicas int, keys ...stack.Key) env {
 	t.Helper()
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if asked, _ := io.ReadAll(r.Body); !strings.Contains(string(asked), stack.Hash(stack.SecretOf("remote"))) {
@@ -51,7 +51,7 @@ func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
 		fmt.Fprint(w, `{"id": "remote", "account": "far"}`)
 	}))
 	t.Cleanup(backend.Close)
-	return site{t: t, Stack: stacktest.Start(t, stack.Options{
+	return env{t: t, Stack: stacktest.Start(t, stack.Options{
 		Config: fmt.Sprintf(config, backend.URL), Keys: stack.KeysYAML(keys...), Replicas: replicas,
 	})}
 }
@@ -59,14 +59,14 @@ func newSite(t *testing.T, replicas int, keys ...stack.Key) site {
 // statuses counts replies by their status.
 type statuses map[int]int
 
-func (s site) get(path, header, value string) int {
+func (s env) get(path, header, value string) int {
 	s.t.Helper()
 	return testkit.Get(s.t, s.URL()+path, header, value).Status
 }
 
 // expect sends as many requests as want counts. If there are several, it checks
 // that Envoy asked every replica.
-func (s site) expect(id string, want statuses) {
+func (s env) expect(id string, want statuses) {
 	s.t.Helper()
 	before, got, sent := s.decided(), statuses{}, 0
 	for _, count := range want {
@@ -86,14 +86,14 @@ func (s site) expect(id string, want statuses) {
 }
 
 // decided returns how many decisions each replica has made.
-func (s site) decided() (counts []float64) {
+func (s env) decided() (counts []float64) {
 	for _, replica := range s.Replicas {
 		counts = append(counts, stacktest.Metric(s.t, replica, "cupo_decisions_total"))
 	}
 	return counts
 }
 
-func (s site) command(replica int, args ...string) string {
+func (s env) command(replica int, args ...string) string {
 	s.t.Helper()
 	out, err := s.Replicas[replica].Command(s.t.Context(), args...)
 	testkit.Must(s.t, err)
@@ -101,7 +101,7 @@ func (s site) command(replica int, args ...string) string {
 }
 
 // used is what cupo usage says of each limit.
-func (s site) used(replica int, target ...string) map[string]int {
+func (s env) used(replica int, target ...string) map[string]int {
 	s.t.Helper()
 	var usage struct {
 		Limits []struct {
@@ -118,7 +118,7 @@ func (s site) used(replica int, target ...string) map[string]int {
 }
 
 // awaitMetric waits until a metric has this value on every replica.
-func (s site) awaitMetric(name string, want float64, labels ...string) {
+func (s env) awaitMetric(name string, want float64, labels ...string) {
 	s.t.Helper()
 	for _, replica := range s.Replicas {
 		stacktest.AwaitMetric(s.t, replica, name, want, labels...)

@@ -15,6 +15,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,9 +26,35 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
+// An environment is a candidate's servers, started afresh for one turn.
+type environment struct {
+	dir       string
+	profiled  bool
+	addrs     []string     // gRPC, one for each replica
+	cupo      *stack.Stack // if the candidate is cupo
+	tls       *tls.Config
+	limiters  []*tool.Process
+	store     *tool.Process
+	envoy     *tool.Process
+	envoyAddr string // where Envoy listens
+	cleanups  []func()
+}
+
+// run starts a server that lasts until the environment is closed.
+func (e *environment) run(server *tool.Process) error {
+	e.cleanups = append(e.cleanups, server.Kill)
+	return server.Start()
+}
+
+func (e *environment) close() {
+	for _, cleanup := range slices.Backward(e.cleanups) {
+		cleanup()
+	}
+}
+
 // serveLookup starts a backend that knows the workload's keys, and returns the
 // line of cupo.yaml that names it.
-func (e *entry) serveLookup(w workload) string {
+func (e *environment) serveLookup(w workload) string {
 	known := make(map[string]int, w.keys)
 	for key := range w.keys {
 		known[stack.Hash(secretOf(key))] = key
@@ -47,7 +74,7 @@ func (e *entry) serveLookup(w workload) string {
 }
 
 // delay returns an address that leads to node, and holds back each of its replies.
-func (e *entry) delay(node string, by time.Duration) (string, error) {
+func (e *environment) delay(node string, by time.Duration) (string, error) {
 	addr, err := tool.FreeAddress()
 	if err != nil {
 		return "", err
@@ -63,7 +90,7 @@ func (e *entry) delay(node string, by time.Duration) (string, error) {
 }
 
 // makeCertificate has the driver trust a new certificate, and returns the flags that have cupo serve it.
-func (e *entry) makeCertificate() (flags []string, err error) {
+func (e *environment) makeCertificate() (flags []string, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err

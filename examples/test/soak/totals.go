@@ -21,13 +21,13 @@ type exchange struct {
 	took   time.Duration
 }
 
-// A ledger keeps totals, so that its size does not depend on the rate.
-type ledger struct {
-	limit     int
-	ticks     map[int64]*traffic // by when the replies came, in Unix milliseconds
-	quotas    map[quotaID]*quota.Tally
-	spells    []spell
-	strangers int // admitted with a made-up key
+// replyTotals sums up the replies as they come, so that its size does not depend on the rate.
+type replyTotals struct {
+	limit          int
+	ticks          map[int64]*traffic // by when the replies came, in Unix milliseconds
+	quotas         map[quotaID]*quota.Tally
+	localPeriods   []localPeriod
+	madeUpAdmitted int // admitted with a made-up key
 }
 
 const tick = 100 * time.Millisecond
@@ -47,8 +47,8 @@ type quotaID struct {
 	closes int64
 }
 
-func newLedger(limit int) *ledger {
-	return &ledger{limit: limit, ticks: map[int64]*traffic{}, quotas: map[quotaID]*quota.Tally{}}
+func newReplyTotals(limit int) *replyTotals {
+	return &replyTotals{limit: limit, ticks: map[int64]*traffic{}, quotas: map[quotaID]*quota.Tally{}}
 }
 
 func entry[K comparable, V any](m map[K]*V, key K) *V {
@@ -58,7 +58,7 @@ func entry[K comparable, V any](m map[K]*V, key K) *V {
 	return m[key]
 }
 
-func (l *ledger) add(e exchange) {
+func (l *replyTotals) add(e exchange) {
 	one, keyed := traffic{requests: 1, slowest: e.took}, strings.HasPrefix(e.path, keyPath)
 	switch {
 	case keyed && e.status == http.StatusOK:
@@ -66,7 +66,7 @@ func (l *ledger) add(e exchange) {
 	case keyed && e.status == http.StatusTooManyRequests:
 		entry(l.quotas, quotaID{e.path, e.closes}).Refused++
 	case e.path == madeUpPath && e.status == http.StatusOK:
-		l.strangers++
+		l.madeUpAdmitted++
 	case e.path == madeUpPath && e.status == http.StatusUnauthorized, e.path == guestPath && e.status == http.StatusOK:
 	default:
 		one.errors = 1
@@ -74,39 +74,41 @@ func (l *ledger) add(e exchange) {
 	entry(l.ticks, e.sent.Add(e.took).Truncate(tick).UnixMilli()).add(one)
 }
 
-// A finding is what happened under one kind of trouble, or under none.
-type finding struct {
+// A faultSummary is what happened under one kind of fault, or under none.
+type faultSummary struct {
 	traffic
-	promise
-	episodes, quotas int
-	alone            int // decisions made without memcached
-	over             int // the most that a key was admitted past its limit in a window
-	beyond           int // quotas admitted past their bound
-	short            int // quotas that refused before they were used up, with no failed request to explain it
+	guarantee
+	periods, quotas int
+	localDecisions  int // decisions made without memcached
+	mostOver        int // the most that a key was admitted past its limit in a window
+	pastBound       int // quotas admitted past their bound
+	endedShort      int // quotas that refused before they were used up, with no failed request to explain it
 }
 
 const noFault = "no fault"
 
-type verdict struct {
-	limit, strangers int
-	findings         map[string]*finding
+// A report is the outcome of a soak, by kind of fault.
+type report struct {
+	limit, madeUpAdmitted int
+	summaries             map[string]*faultSummary
 }
 
-func (l *ledger) audit(episodes []episode) verdict {
-	v := verdict{limit: l.limit, strangers: l.strangers, findings: map[string]*finding{noFault: {}}}
-	for _, e := range episodes {
-		f := entry(v.findings, e.name)
-		f.promise = e.promise
-		f.episodes++
+// check holds the replies to the guarantee of the fault that was in force when they came.
+func (l *replyTotals) check(periods []faultPeriod) report {
+	v := report{limit: l.limit, madeUpAdmitted: l.madeUpAdmitted, summaries: map[string]*faultSummary{noFault: {}}}
+	for _, e := range periods {
+		f := entry(v.summaries, e.name)
+		f.guarantee = e.guarantee
+		f.periods++
 	}
-	// during gives the finding for a span of time, and its bound. A span that two
-	// episodes touch has both their allowances, and is listed under the laxer.
-	during := func(from, until time.Time) (f *finding, extra int) {
-		f = v.findings[noFault]
-		for _, e := range episodes {
+	// during gives the summary for a span of time, and its bound. A span that overlaps two
+	// fault periods gets both their allowances, and is listed under the larger.
+	during := func(from, until time.Time) (f *faultSummary, extra int) {
+		f = v.summaries[noFault]
+		for _, e := range periods {
 			if e.from.Before(until) && from.Before(e.until) {
 				if extra += e.extra; e.extra >= f.extra {
-					f = v.findings[e.name]
+					f = v.summaries[e.name]
 				}
 			}
 		}
@@ -117,28 +119,28 @@ func (l *ledger) audit(episodes []episode) verdict {
 		f, _ := during(time.UnixMilli(at), time.UnixMilli(at).Add(tick))
 		f.add(*t)
 	}
-	for _, s := range l.spells {
+	for _, s := range l.localPeriods {
 		f, _ := during(s.from, s.until)
-		f.alone += s.decisions
+		f.localDecisions += s.decisions
 	}
 	for id, q := range l.quotas {
 		closes := time.Unix(id.closes, 0)
 		f, extra := during(closes.Add(-window), closes)
 		f.quotas++
-		f.over = max(f.over, q.Excess(l.limit))
+		f.mostOver = max(f.mostOver, q.Excess(l.limit))
 		if q.Excess((1+extra)*l.limit) > 0 {
-			f.beyond++
+			f.pastBound++
 		}
 		// A request that failed may have been charged. Its failure can come a second late.
 		q.Lost = l.errorsIn(closes.Add(-window), closes.Add(time.Second))
 		if q.RefusedEarly(l.limit) {
-			f.short++
+			f.endedShort++
 		}
 	}
 	return v
 }
 
-func (l *ledger) errorsIn(from, until time.Time) (n int) {
+func (l *replyTotals) errorsIn(from, until time.Time) (n int) {
 	for at := from; at.Before(until); at = at.Add(tick) {
 		if t := l.ticks[at.UnixMilli()]; t != nil {
 			n += t.errors
@@ -147,33 +149,33 @@ func (l *ledger) errorsIn(from, until time.Time) (n int) {
 	return n
 }
 
-func (v verdict) print() {
-	t := newTable(fmt.Sprintf("A quota is one key's %d in one window. Made-up keys admitted: %d.", v.limit, v.strangers),
+func (v report) print() {
+	t := newTable(fmt.Sprintf("A quota is one key's %d in one window. Made-up keys admitted: %d.", v.limit, v.madeUpAdmitted),
 		"fault\ttimes\trequests\terrors\tslowest\tdecided alone\tquotas\tmost over\tbound\tpast bound\tended short")
 	defer t.Flush()
-	for _, name := range slices.Sorted(maps.Keys(v.findings)) {
-		f := v.findings[name]
+	for _, name := range slices.Sorted(maps.Keys(v.summaries)) {
+		f := v.summaries[name]
 		t.row("%s\t%d\t%d\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d",
-			name, f.episodes, f.requests, f.errors, ms(f.slowest), f.alone, f.quotas, f.over, f.extra*v.limit, f.beyond, f.short)
+			name, f.periods, f.requests, f.errors, ms(f.slowest), f.localDecisions, f.quotas, f.mostOver, f.extra*v.limit, f.pastBound, f.endedShort)
 	}
 }
 
-func (v verdict) err() error {
+func (v report) err() error {
 	var errs []error
 	complain := func(n int, what string) {
 		if n > 0 {
 			errs = append(errs, fmt.Errorf("%d %s", n, what))
 		}
 	}
-	complain(v.strangers, "made-up keys were admitted")
+	complain(v.madeUpAdmitted, "made-up keys were admitted")
 	quotas := 0
-	for _, name := range slices.Sorted(maps.Keys(v.findings)) {
-		f := v.findings[name]
+	for _, name := range slices.Sorted(maps.Keys(v.summaries)) {
+		f := v.summaries[name]
 		quotas += f.quotas
-		complain(f.beyond, "quotas were exceeded past their bound, with "+name)
-		complain(f.short, "quotas ended short, with "+name)
+		complain(f.pastBound, "quotas were exceeded past their bound, with "+name)
+		complain(f.endedShort, "quotas ended short, with "+name)
 		if f.extra == 0 {
-			complain(f.alone, "requests found memcached down when it was at most short of CPU, with "+name)
+			complain(f.localDecisions, "requests found memcached down when it was at most short of CPU, with "+name)
 		}
 		if !f.failures {
 			complain(f.errors, "requests failed, with "+name)
