@@ -64,8 +64,8 @@ fuzz: ## each fuzz target in turn, for FUZZTIME
 load: ## mixed traffic through Envoy, checked against the limits (RATE, DURATION)
 	@$(call example,load,$(call flag,rate,RATE) $(call flag,duration,DURATION))
 
-bench: ## decisions a second, beside envoyproxy/ratelimit if RATELIMIT is its binary (DURATION)
-	@$(call example,test/bench,$(call flag,ratelimit,RATELIMIT) $(call flag,duration,DURATION))
+bench: ## decisions a second, beside the binary of envoyproxy/ratelimit (RATELIMIT) or of another cupo (BASELINE), for DURATION
+	@$(call example,test/bench,$(call flag,ratelimit,RATELIMIT) $(call flag,baseline,BASELINE) $(call flag,duration,DURATION))
 
 soak: ## load through Envoy with random faults (RATE, DURATION)
 	@$(call example,test/soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // quickSettings check that the harness works. Their figures mean nothing.
@@ -56,6 +57,24 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 	}
 	if _, err := png.Decode(open("*.png")); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestTheBaselineIsTheBinaryThatWasNamed(t *testing.T) {
+	built, err := stack.Build()
+	testkit.Must(t, err)
+	s := quickSettings(t)
+	s.Cases, s.Candidates = []string{"hot"}, []string{"cupo", "baseline"}
+	// This binary is cupo, but for noting each time that it is started.
+	s.Baseline = filepath.Join(t.TempDir(), "cupo")
+	testkit.WriteFile(t, s.Baseline, fmt.Sprintf("#!/bin/sh\necho started >> \"$0.log\"\nexec %q \"$@\"\n", built))
+	testkit.Must(t, os.Chmod(s.Baseline, 0o700))
+
+	var out strings.Builder
+	testkit.Must(t, run(t.Context(), s, &out, io.Discard))
+	testkit.WantText(t, out.String(), "cupo ÷ the baseline")
+	if got := testkit.ReadFile(t, s.Baseline+".log"); got != "started\n" {
+		t.Errorf("its log is %q, want one start: for its own turn, and not for cupo's", got)
 	}
 }
 

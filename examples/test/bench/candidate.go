@@ -29,12 +29,15 @@ type role string
 
 const (
 	roleCupo     role = "cupo"
-	rolePeer     role = "peer"  // envoyproxy/ratelimit
-	roleFloor    role = "floor" // a gRPC server that decides nothing
+	roleBaseline role = "baseline" // another build of cupo
+	rolePeer     role = "peer"     // envoyproxy/ratelimit
+	roleFloor    role = "floor"    // a gRPC server that decides nothing
 	roleNoFilter role = "no filter"
 )
 
-func (c candidate) decides() bool { return c.role == roleCupo || c.role == rolePeer }
+func (c candidate) decides() bool {
+	return c.role == roleCupo || c.role == roleBaseline || c.role == rolePeer
+}
 
 // memcachedFlags leave room for every workload's counters, and the peer's connections.
 var memcachedFlags = []string{"--memory-limit", "2048", "--conn-limit", "4096"}

@@ -32,6 +32,7 @@ var panels = []struct {
 
 var roleColors = map[role]color.Color{
 	roleCupo:     color.RGBA{R: 0x00, G: 0x72, B: 0xb2, A: 0xff},
+	roleBaseline: color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff},
 	rolePeer:     color.RGBA{R: 0xe6, G: 0x9f, B: 0x00, A: 0xff},
 	roleFloor:    color.Gray{Y: 0xbb},
 	roleNoFilter: color.Gray{Y: 0xdd},

@@ -23,6 +23,17 @@ var cupo = candidate{
 	service: driver.ExtAuthz, encode: driver.Request.Check, used: cupoUsed,
 }
 
+// baselineFrom makes a candidate of another cupo binary, which is run just as cupo is.
+func baselineFrom(binary string) candidate {
+	baseline := cupo
+	baseline.name, baseline.role = "baseline", roleBaseline
+	baseline.start = func(e *environment, w workload) error {
+		e.binary = binary
+		return startCupo(e, w)
+	}
+	return baseline
+}
+
 // floorFrom makes a candidate of the program in ./floor, built at this path.
 func floorFrom(binary string) candidate {
 	floor := cupo
@@ -53,7 +64,7 @@ func build(ctx context.Context, floor string) error {
 
 func startCupo(e *environment, w workload) (err error) {
 	options := stack.Options{
-		Dir: e.dir, Config: w.config, Replicas: w.replicas,
+		Dir: e.dir, Binary: e.binary, Config: w.config, Replicas: w.replicas,
 		InProcess: w.noStore, MemcachedFlags: memcachedFlags, NoEnvoy: true,
 	}
 	if w.lookup {

@@ -29,6 +29,7 @@ import (
 // An environment is a candidate's servers, started afresh for one turn.
 type environment struct {
 	dir       string
+	binary    string // of cupo; "" for the one built from this checkout
 	profiled  bool
 	addrs     []string     // gRPC, one for each replica
 	cupo      *stack.Stack // if the candidate is cupo

@@ -1,5 +1,6 @@
-// Bench times cupo against the least that a limiter could cost and, given its
-// binary, against envoyproxy/ratelimit. docs/benchmarks.md has the method.
+// Bench times cupo against the least that a limiter could cost and, given their
+// binaries, against envoyproxy/ratelimit or another build of cupo.
+// docs/benchmarks.md has the method.
 package main
 
 import (
@@ -25,6 +26,7 @@ type settings struct {
 	Cases        []string      `help:"Run only these cases, whatever their suite."`
 	Candidates   []string      `name:"contestants" help:"Run only these contestants."`
 	Ratelimit    string        `env:"RATELIMIT" placeholder:"PATH" help:"The binary of envoyproxy/ratelimit, to enter it."`
+	Baseline     string        `placeholder:"PATH" help:"Another cupo binary, such as the last release, to compare with."`
 	Rounds       int           `help:"Turns for each contestant. By default 5 in core, 15 in e2e and 3 in wide."`
 	Duration     time.Duration `default:"4s" help:"The length of a turn."`
 	Keys         int           `default:"100000" help:"Keys in spread, and in the cases built on it."`

@@ -51,6 +51,8 @@ type results struct {
 	PacedRate float64   `json:"latency_rate,omitempty"`
 	Rows      []*row    `json:"rows"`
 	Ratios    []ratio   `json:"ratios"`
+
+	BaselineRatios []baselineRatio `json:"baseline_ratios,omitempty"`
 }
 
 func (r *results) record(name, candidate string, role role, s sample, fault error) {
@@ -143,12 +145,12 @@ var targets = []ratio{
 
 // compare works out the figures that set one row against another.
 func (r *results) compare() {
-	bare, base := r.best(envoyCase.name, roleNoFilter, cpu), r.best(referenceCase, roleCupo, cpu)
+	bare := r.best(envoyCase.name, roleNoFilter, cpu)
 	for _, row := range r.where(func(row *row) bool { return len(row.Median) > 0 }) {
 		if bare != nil && row.Case == envoyCase.name && row != bare {
 			row.Median[addedCPU] = row.Median[cpu] - bare.Median[cpu]
 		}
-		if base != nil && hasCase(row.Case, wideCases) {
+		if base := r.best(referenceCase, row.Role, cpu); base != nil && hasCase(row.Case, wideCases) {
 			row.Median[cost] = row.Median[cpu] / base.Median[cpu]
 			row.Median[speed] = row.Median[perSecond] / base.Median[perSecond]
 		}
@@ -161,6 +163,30 @@ func (r *results) compare() {
 		t.Value, t.Peer = ours.Median[t.Metric]/theirs.Median[t.Metric], theirs.Candidate
 		t.Met = !t.Metric.better(t.Target, t.Value)
 		r.Ratios = append(r.Ratios, t)
+	}
+	r.compareWithBaseline()
+}
+
+// A baselineRatio is cupo's medians over the baseline's, in one case.
+type baselineRatio struct {
+	Case   string `json:"case"`
+	Ratios sample `json:"ratios"`
+}
+
+var baselineMetrics = []metric{perSecond, cpu, p50, p99, peak, instructions}
+
+// compareWithBaseline leaves out a case in which either had a fault.
+func (r *results) compareWithBaseline() {
+	for _, theirs := range r.where(func(row *row) bool { return row.Role == roleBaseline }) {
+		ratios := sample{}
+		for _, m := range baselineMetrics {
+			if ours := r.best(theirs.Case, roleCupo, m); ours != nil && theirs.Median[m] > 0 {
+				ratios[m] = ours.Median[m] / theirs.Median[m]
+			}
+		}
+		if len(ratios) > 0 {
+			r.BaselineRatios = append(r.BaselineRatios, baselineRatio{theirs.Case, ratios})
+		}
 	}
 }
 

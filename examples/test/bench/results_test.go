@@ -31,3 +31,16 @@ func TestARatioIsOfMediansAndToThePeersBest(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestARatioToTheBaselineNeedsFiguresFromBoth(t *testing.T) {
+	var r results
+	r.record("spread", "cupo", roleCupo, sample{perSecond: 900, cpu: 10}, nil)
+	r.record("spread", "baseline", roleBaseline, sample{perSecond: 600, cpu: 20}, nil)
+	r.record("hot", "cupo", roleCupo, sample{perSecond: 900, cpu: 10}, nil)
+	r.record("hot", "baseline", roleBaseline, nil, io.ErrUnexpectedEOF)
+	r.record("serial", "baseline", roleBaseline, sample{perSecond: 600, cpu: 20}, nil)
+	r.compare()
+	if diff := cmp.Diff([]baselineRatio{{"spread", sample{perSecond: 1.5, cpu: 0.5}}}, r.BaselineRatios); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -21,14 +21,15 @@ type suite struct {
 }
 
 var (
-	everyRole = []role{roleCupo, rolePeer, roleFloor, roleNoFilter}
+	everyRole = []role{roleCupo, roleBaseline, rolePeer, roleFloor, roleNoFilter}
 	suites    = []suite{
-		{"core", 5, coreCases, []role{roleCupo, rolePeer, roleFloor}},
+		{"core", 5, coreCases, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
 		// After core, whose spread gives it its rate.
-		{"core", 5, []workload{latencyCase}, []role{roleCupo, rolePeer, roleFloor}},
+		{"core", 5, []workload{latencyCase}, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
 		{"e2e", 15, []workload{envoyCase}, everyRole},
 		{"instructions", 1, []workload{instructionsCase}, everyRole},
-		{"wide", 3, slices.Concat(wideCases, fileCases), []role{roleCupo}},
+		{"wide", 3, wideCases, []role{roleCupo, roleBaseline}},
+		{"wide", 3, fileCases, []role{roleCupo}},
 	}
 )
 
@@ -46,6 +47,13 @@ type bench struct {
 func (b *bench) prepare(ctx context.Context) error {
 	floor := filepath.Join(b.dir, "floor")
 	all := []candidate{cupo}
+	if b.Baseline != "" {
+		binary, err := exec.LookPath(b.Baseline)
+		if err != nil {
+			return fmt.Errorf("--baseline: %w", err)
+		}
+		all = append(all, baselineFrom(binary))
+	}
 	if b.Ratelimit != "" {
 		binary, err := exec.LookPath(b.Ratelimit)
 		if err != nil {
@@ -76,7 +84,7 @@ func (b *bench) chooseCandidates(all []candidate) error {
 		b.candidates = append(b.candidates, c)
 	}
 	if err := checkKnown("contestant", b.Candidates, names); err != nil {
-		return fmt.Errorf("%w (--ratelimit enters the peer's)", err)
+		return fmt.Errorf("%w (--ratelimit enters the peer's, and --baseline the baseline)", err)
 	}
 	return nil
 }

@@ -69,11 +69,36 @@ func (r *results) print(out io.Writer) {
 		}
 		_ = table.Flush()
 	}
+	printBaselineRatios(out, r.BaselineRatios)
 	for _, row := range r.Rows {
 		for _, fault := range row.Faults {
 			fmt.Fprintf(out, "\nFAULT in %s, %s: %s\n", row.Case, row.Candidate, fault)
 		}
 	}
+}
+
+func printBaselineRatios(out io.Writer, cases []baselineRatio) {
+	if len(cases) == 0 {
+		return
+	}
+	fmt.Fprint(out, "\ncupo ÷ the baseline; more is better in the first column, and less in the others\n")
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	for _, m := range baselineMetrics {
+		fmt.Fprint(table, "\t", formats[m].title)
+	}
+	fmt.Fprint(table, "\t\n")
+	for _, c := range cases {
+		fmt.Fprint(table, c.Case)
+		for _, m := range baselineMetrics {
+			if value, ok := c.Ratios[m]; ok {
+				fmt.Fprintf(table, "\t%.3fx", value)
+			} else {
+				fmt.Fprint(table, "\t-")
+			}
+		}
+		fmt.Fprint(table, "\t\n")
+	}
+	_ = table.Flush()
 }
 
 // printRows ends each row with the lowest and highest round of the first

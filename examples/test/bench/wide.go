@@ -12,7 +12,7 @@ import (
 // referenceCase is the case that the others' costs are relative to.
 const referenceCase = "tiered"
 
-// wideCases each differ from tiered spread in one thing. Only cupo runs them.
+// wideCases each differ from tiered spread in one thing. Only cupo and a baseline run them.
 var wideCases = []workload{
 	{name: referenceCase},
 
