@@ -102,6 +102,10 @@ func policy(settings string, limits ...string) string {
 
 // matched is policy for one that is chosen by its match, not by default.
 func matched(settings string, limits ...string) string {
+	// As in tiered. A turn is verified by the key's count, so replies must describe the key's limit.
+	if !strings.Contains(settings, "report:") {
+		settings = "report: first, " + settings
+	}
 	return fmt.Sprintf("policies:\n  api: {algorithm: first-request, limits: [%s], %s}\n", strings.Join(limits, ", "), settings)
 }
 

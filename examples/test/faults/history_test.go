@@ -50,12 +50,14 @@ var oneLimiter = porcupine.Model{
 }
 
 // historyOptions has a policy for each algorithm, with a window too long to turn or refill.
+// Replies describe the key's limit, as oneLimiter expects.
 func historyOptions() stack.Options {
 	var config strings.Builder
 	config.WriteString("policies:\n")
 	for _, algorithm := range algorithms {
 		fmt.Fprintf(&config, `  %s:
     algorithm: %[1]s
+    report: first
     limits: [{name: key, per: key, limit: %d, window: 360d}, {name: account, per: account, limit: %d, window: 360d}]
     costs: [{match: {paths: [/0]}, cost: 0}, {match: {paths: [/3]}, cost: 3}]
 `, algorithm, keyLimit, accountLimit)
