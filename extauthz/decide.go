@@ -9,7 +9,6 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
-	"github.com/cupo-ratelimit/cupo/extauthz/lookup"
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
@@ -85,10 +84,11 @@ func (s *Service) decide(ctx context.Context, req *check.Request, d *Decision) O
 // identify finds the request's key. The lookup is told where the request came
 // from, so that one client's made-up keys can't use up the lookups of others.
 func (f *files) identify(ctx context.Context, route *policy.Route, req *check.Request, now time.Time) (*keys.Key, error) {
-	source := func() lookup.Source { return route.ClientNetwork(req) }
-	return f.keys.IdentifyWith(route.Secret, now, func(digest keys.Digest) (*keys.Remote, error) {
-		return f.lookup.FindFor(ctx, source, route.Secret, digest, now)
-	})
+	var source keys.Source
+	if f.lookup != nil {
+		source = route.ClientNetwork(req)
+	}
+	return f.keys.Identify(ctx, route.Secret, source, now)
 }
 
 // logError logs nothing that a client wrote: even a path may hold a key. It

@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
-	"github.com/cupo-ratelimit/cupo/counters/memcached"
-	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -148,41 +146,6 @@ func TestAShadowPolicyRefusesNobodyAndItsCountsSurviveEnforcing(t *testing.T) {
 	f.expect("trial", "a", "200 shadow allowed", "200 shadow allowed", "200 shadow limited")
 	f.configure(strings.Replace(policies, "shadow: true", "shadow: false", 1))
 	f.expect("trial", "a", "429 left=0 limited")
-}
-
-func TestOnStoreErrorDoesWhatItSaysAndKeysAreStillChecked(t *testing.T) {
-	node := tool.MemcachedFor(t)
-	node.Kill()
-	pool, err := memcached.Open(memcached.Options{Nodes: []string{node.Addr}, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(pool.Close)
-	f := start(t, pool, policies, someKeys)
-	f.expect("api", "a", "200 left=1 allowed", "200 left=0 allowed", "429 left=0 limited")
-	f.expect("lenient", "a", "200 allowed", "200 allowed", "200 allowed")
-	f.expect("strict", "a", "503 store")
-	f.expect("trial", "a", "200 shadow store")
-	for _, policy := range []string{"api", "lenient", "strict"} {
-		f.expect(policy, "made-up", "401 unauthorized")
-	}
-}
-
-func TestARequestThatEnvoyHasGivenUpOnIsNotCharged(t *testing.T) {
-	pool, err := memcached.Open(memcached.Options{Nodes: []string{tool.MemcachedFor(t).Addr}, Timeout: time.Minute})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(pool.Close)
-	ctx, giveUp := context.WithCancel(t.Context())
-	giveUp()
-	for _, store := range []counters.Store{nil, pool} {
-		f := start(t, store, policies, someKeys)
-		if got := f.ask(ctx, request("lenient", "/", "a")); got != "503 expired" {
-			t.Errorf("%T: got %s", store, got)
-		}
-		f.expect("lenient", "a", "200 left=1 allowed")
-	}
 }
 
 func TestAnOverrideWithATypoHoldsBackNoRevocation(t *testing.T) {

@@ -34,7 +34,7 @@ func (c *checkCmd) Run() error {
 	if c.Keys != "" {
 		if set, keysErr = keys.Load(c.Keys); keysErr == nil && configErr == nil {
 			keysErr = policies.CheckKeys(set).Err()
-			if _, notes := set.Doubts(policies.Lookup != nil); notes != nil {
+			if _, notes := set.Warnings(policies.Lookup != nil); notes != nil {
 				fmt.Println(notes.Err())
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -83,7 +82,7 @@ func (c *keysAddCmd) checkPolicies() error {
 	references := make([]keys.Reference, len(c.Policies))
 	for i, name := range c.Policies {
 		c.Policies[i] = strings.TrimSpace(name)
-		if !policyName.MatchString(c.Policies[i]) {
+		if !config.IsName(c.Policies[i]) {
 			return fmt.Errorf("%q can't be the name of a policy; put commas between whole names, or leave the flag out to allow all", keys.Mask(name))
 		}
 		references[i] = keys.Reference{Kind: keys.PolicyName, Name: c.Policies[i]}
@@ -98,8 +97,6 @@ func (c *keysAddCmd) checkPolicies() error {
 	}
 	return err
 }
-
-var policyName = regexp.MustCompile(`^[\w-]+$`)
 
 func printSecret(secret string) error {
 	if _, err := fmt.Println(secret); err != nil {

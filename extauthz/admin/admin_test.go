@@ -96,7 +96,7 @@ func (r *replica) serve() *replica {
 func (r *replica) spend(id string, times int) {
 	r.t.Helper()
 	policies, directory := r.Current()
-	key, err := directory.Identify(r.t.Context(), "s-"+id, time.Now())
+	key, err := directory.Identify(r.t.Context(), "s-"+id, keys.Source{}, time.Now())
 	must(r.t, err)
 	request := &check.Request{Method: http.MethodGet, Path: "/", Source: "127.0.0.1"}
 	route := policies.Route(request)
@@ -116,11 +116,11 @@ func (r *replica) spend(id string, times int) {
 // A backend knows the keys "remote" and "tuned", and remembers those that it was asked about.
 type backend struct{ cached []*keys.Remote }
 
-func (b *backend) Find(_ context.Context, secret string, digest keys.Digest, _ time.Time) (*keys.Remote, error) {
-	if secret != "s-remote" && secret != "s-tuned" {
+func (b *backend) Find(_ context.Context, q keys.Query) (*keys.Remote, error) {
+	if q.Secret != "s-remote" && q.Secret != "s-tuned" {
 		return nil, keys.ErrUnknown
 	}
-	remote, err := keys.ParseRemote([]byte(`{"id": "`+secret[2:]+`", "account": "far", "account_settings": {"plan": "pro"}}`), digest)
+	remote, err := keys.ParseRemote([]byte(`{"id": "`+q.Secret[2:]+`", "account": "far", "account_settings": {"plan": "pro"}}`), q.Digest)
 	b.cached = append(b.cached, remote)
 	return remote, err
 }

@@ -86,6 +86,6 @@ func keyWithSecret(ctx context.Context, secret string, directory keys.Directory)
 			return key
 		}
 	}
-	key, _ := directory.Identify(ctx, secret, time.Now()) // nil with any error
+	key, _ := directory.Identify(ctx, secret, keys.Source{}, time.Now()) // nil with any error
 	return key
 }

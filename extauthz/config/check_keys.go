@@ -11,7 +11,7 @@ import (
 // CheckKeys finds the settings in the keys that do not do what they seem to.
 // None of it stops the keys from being served.
 func (s *Config) CheckKeys(set *keys.Set) yamlfile.Errors {
-	warnings, _ := set.Doubts(s.Lookup != nil)
+	warnings, _ := set.Warnings(s.Lookup != nil)
 	return append(s.CheckReferences(set.References()), warnings...)
 }
 

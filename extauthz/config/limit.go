@@ -77,7 +77,7 @@ func (c *compiler) meter(l *policy.Limit, e *limitEntry, name algorithmName) *co
 	if e.Timezone.Given() && algorithm != 0 && algorithm != counters.Calendar {
 		c.errs.Add(e.Timezone.Position, fmt.Sprintf("a %s window has no time zone", algorithm), "use algorithm: calendar, or remove timezone")
 	}
-	if err != nil || algorithm == 0 || !nameSyntax.MatchString(l.Policy) {
+	if err != nil || algorithm == 0 || !IsName(l.Policy) {
 		return nil
 	}
 	meter, err := counters.NewMeter(l.Policy, l.Name, algorithm, window, zone)

@@ -210,8 +210,11 @@ func suggest[T any](name string, known map[string]T) string {
 
 var nameSyntax = regexp.MustCompile(`^[\w-]{1,64}$`)
 
+// IsName reports whether text can be the name of a policy or a limit.
+func IsName(text string) bool { return nameSyntax.MatchString(text) }
+
 func (c *compiler) checkName(of, name string, at yamlfile.Position) {
-	if !nameSyntax.MatchString(name) {
+	if !IsName(name) {
 		c.errs.Add(at, fmt.Sprintf("%q can't be the name of a %s", name, of), "use 1 to 64 letters, digits, _ and -")
 	}
 }

@@ -12,11 +12,22 @@ import (
 // revoked. Callers must not be able to tell these apart.
 var ErrUnknown = errors.New("unknown key")
 
+// A Source is the network that a client's request came from. A Backend uses it
+// to keep one client's made-up keys from using up the lookups of others.
+type Source [16]byte
+
+// A Query asks a Backend about one secret.
+type Query struct {
+	Secret string // valid only until Find returns
+	Digest Digest // of Secret
+	Source Source
+	Time   time.Time
+}
+
 // A Backend knows the keys that are not in the file.
 type Backend interface {
-	// Find gives ErrUnknown if there is no such key, and another error if it
-	// can't tell. It does not keep secret.
-	Find(ctx context.Context, secret string, digest Digest, now time.Time) (*Remote, error)
+	// Find returns ErrUnknown if there is no such key, and another error if it can't tell.
+	Find(context.Context, Query) (*Remote, error)
 	// Cached is the keys that it has found and still remembers, latest first.
 	Cached(wanted func(*Remote) bool) []*Remote
 }
@@ -36,22 +47,17 @@ func (d Directory) file() *Set {
 	return d.Set
 }
 
-// Identify is the active key that has this secret. Any error but ErrUnknown
-// means that it could not be checked.
-func (d Directory) Identify(ctx context.Context, secret string, now time.Time) (*Key, error) {
-	return d.IdentifyWith(secret, now, func(digest Digest) (*Remote, error) { return d.Lookup.Find(ctx, secret, digest, now) })
-}
-
-// IdentifyWith is [Directory.Identify] for a caller with its own way to ask the
-// backend. It calls lookUp only if there is a backend, and the file lacks the secret.
-func (d Directory) IdentifyWith(secret string, now time.Time, lookUp func(Digest) (*Remote, error)) (*Key, error) {
+// Identify returns the active key that has this secret. It asks the backend only
+// if the file lacks the secret. Any error but ErrUnknown means that the secret
+// could not be checked.
+func (d Directory) Identify(ctx context.Context, secret string, source Source, now time.Time) (*Key, error) {
 	if secret == "" {
 		return nil, ErrUnknown
 	}
 	digest := DigestOf(secret)
 	key, until := d.file().Find(digest)
 	if key == nil && d.Lookup != nil {
-		remote, err := lookUp(digest)
+		remote, err := d.Lookup.Find(ctx, Query{Secret: secret, Digest: digest, Source: source, Time: now})
 		if err != nil {
 			return nil, err
 		}

@@ -34,7 +34,7 @@ const maxDoubts = 200
 
 // Doubts are the settings that do nothing or not what they seem to, and notes on
 // those that may be meant. hasLookup says whether there is a lookup backend.
-func (s *Set) Doubts(hasLookup bool) (warnings, notes yamlfile.Errors) {
+func (s *Set) Warnings(hasLookup bool) (warnings, notes yamlfile.Errors) {
 	for _, d := range s.doubts {
 		level := d.alone
 		if hasLookup {

@@ -47,7 +47,7 @@ accounts:
 `
 
 func TestAKeyCarriesItsAccountsSettings(t *testing.T) {
-	got, err := Directory{Set: mustParse(t, sample)}.Identify(t.Context(), "one", today)
+	got, err := Directory{Set: mustParse(t, sample)}.Identify(t.Context(), "one", Source{}, today)
 	want := &Key{
 		ID: "007", Account: "acme", Plan: "pro", Expires: time.Date(2027, 6, 1, 0, 0, 0, 0, time.UTC), HasSecret: true,
 		Limits:        Limits{"api.key": {Limit: 120}},
@@ -78,7 +78,7 @@ func TestASecretWorksUntilItsMoment(t *testing.T) {
 		{"three", overlap.Add(-1), "acme"}, {"three", overlap, ""}, {"two", overlap, "acme"},
 		{"four", today, ""}, {"five", today, ""}, {"", today, ""}, {DigestOf("one").String(), today, ""},
 	} {
-		key, err := directory.Identify(t.Context(), step.secret, step.at)
+		key, err := directory.Identify(t.Context(), step.secret, Source{}, step.at)
 		if step.id == "" && !errors.Is(err, ErrUnknown) || step.id != "" && (err != nil || key.ID != step.id) {
 			t.Errorf("%+v: got %+v, %v", step, key, err)
 		}
@@ -296,7 +296,7 @@ func BenchmarkIdentify(b *testing.B) {
 		b.Run(prefix, func(b *testing.B) {
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				if _, err := directory.Identify(b.Context(), secrets[i*7919%n], today); !errors.Is(err, want) {
+				if _, err := directory.Identify(b.Context(), secrets[i*7919%n], Source{}, today); !errors.Is(err, want) {
 					b.Fatal(err)
 				}
 			}

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"time"
 )
 
 // A oneKey backend knows one key, under the secret "one".
 type oneKey struct{ *Remote }
 
-func (b oneKey) Find(_ context.Context, secret string, _ Digest, _ time.Time) (*Remote, error) {
-	if secret != "one" {
+func (b oneKey) Find(_ context.Context, q Query) (*Remote, error) {
+	if q.Secret != "one" {
 		return nil, ErrUnknown
 	}
 	return b.Remote, nil
@@ -51,7 +50,7 @@ func TestTheFileOverridesALookedUpKeyFieldByField(t *testing.T) {
 		"keys: [{id: j, sha256: <one>, revoked: true}]": "",
 	} {
 		directory := Directory{Set: mustParse(t, file), Lookup: backend}
-		key, err := directory.Identify(t.Context(), "one", today)
+		key, err := directory.Identify(t.Context(), "one", Source{}, today)
 		if want == "" {
 			if !errors.Is(err, ErrUnknown) {
 				t.Errorf("%s: got %+v, %v", file, key, err)
@@ -78,7 +77,7 @@ func TestABackendCanRevokeExpireAndRotate(t *testing.T) {
 		`{"id": "k", "sha256": "<two>", "previous": [{"sha256": "<one>", "until": "2027-01-02"}]}`: true,
 		`{"id": "k", "sha256": "<two>", "previous": [{"sha256": "<one>", "until": "2027-01-01"}]}`: false,
 	} {
-		if _, err := (Directory{Lookup: backendWith(t, reply)}).Identify(t.Context(), "one", today); (err == nil) != active {
+		if _, err := (Directory{Lookup: backendWith(t, reply)}).Identify(t.Context(), "one", Source{}, today); (err == nil) != active {
 			t.Errorf("%s: %v", reply, err)
 		}
 	}
@@ -86,7 +85,7 @@ func TestABackendCanRevokeExpireAndRotate(t *testing.T) {
 
 func TestTheStarterFileHoldsItsSecret(t *testing.T) {
 	text, secret := Starter("first")
-	if key, err := (Directory{Set: mustParse(t, string(text))}).Identify(t.Context(), secret, today); err != nil || key.ID != "first" {
+	if key, err := (Directory{Set: mustParse(t, string(text))}).Identify(t.Context(), secret, Source{}, today); err != nil || key.ID != "first" {
 		t.Fatal(key, err)
 	}
 }

@@ -46,7 +46,7 @@ func TestNoCutOfAFileRevivesAKeyOrDropsMostOfThem(t *testing.T) {
 			}
 			harmful := inForce.Len()-cut.Len() >= 20
 			for _, secret := range []string{"revoked0", "expired0"} {
-				_, err := Directory{Set: cut.Set}.Identify(t.Context(), secret, today)
+				_, err := Directory{Set: cut.Set}.Identify(t.Context(), secret, Source{}, today)
 				harmful = harmful || err == nil
 			}
 			// An id that is cut in two counts as dropped, which may tip the balance.

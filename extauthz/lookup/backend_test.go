@@ -41,7 +41,7 @@ func TestTheQuestionIsAPostWithTheToken(t *testing.T) {
 			}
 			fmt.Fprint(w, `{"id": 42, "account": "acme", "expires": null, "account_settings": {"plan": "pro"}}`)
 		})
-		key, err := directory.Identify(t.Context(), secret, time.Now())
+		key, err := directory.Identify(t.Context(), secret, keys.Source{}, time.Now())
 		if err != nil || key.ID != "42" || key.Plan != "pro" || directory.ByID("42") != key || len(directory.OfAccount("acme")) != 1 {
 			t.Errorf("got %+v, %v", key, err)
 		}
@@ -83,7 +83,7 @@ func TestABadReplyIsNeitherAPassNorA401AndLeaksNothing(t *testing.T) {
 			w.WriteHeader(reply.status)
 			fmt.Fprint(w, reply.body)
 		})
-		_, err := directory.Identify(t.Context(), secret, time.Now())
+		_, err := directory.Identify(t.Context(), secret, keys.Source{}, time.Now())
 		if err == nil || errors.Is(err, keys.ErrUnknown) || !strings.Contains(err.Error(), reply.want) || log.Len() == 0 {
 			t.Fatalf("%d %.40s: got %v, want %s in the log", reply.status, reply.body, err, reply.want)
 		}
@@ -103,7 +103,7 @@ func BenchmarkIdentifyCached(b *testing.B) {
 	now := time.Now()
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := directory.Identify(b.Context(), secret, now); err != nil {
+		if _, err := directory.Identify(b.Context(), secret, keys.Source{}, now); err != nil {
 			b.Fatal(err)
 		}
 	}

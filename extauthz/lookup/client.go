@@ -126,31 +126,24 @@ func (c *Client) Close() {
 	c.known.StopAllGoroutines()
 }
 
-// Find is [Client.FindFor] for a question that no client asked, as an operator's.
-func (c *Client) Find(ctx context.Context, secret string, digest keys.Digest, now time.Time) (*keys.Remote, error) {
-	return c.FindFor(ctx, func() Source { return Source{} }, secret, digest, now)
-}
-
-// FindFor is the key that has this secret, or keys.ErrUnknown, or why it can't
-// tell. It calls source only if the cache has no fresh answer.
-func (c *Client) FindFor(ctx context.Context, source func() Source, secret string, digest keys.Digest, now time.Time) (*keys.Remote, error) {
+// Find returns the key that has the query's secret, or keys.ErrUnknown, or why it can't tell.
+func (c *Client) Find(ctx context.Context, q keys.Query) (*keys.Remote, error) {
 	b := c.backend.Load()
-	last, fresh := c.recall(digest, now)
+	last, fresh := c.recall(q.Digest, q.Time)
 	switch {
 	case fresh:
 		return last.answer()
-	case b.Send == SendSecret && !utf8.ValidString(secret):
+	case b.Send == SendSecret && !utf8.ValidString(q.Secret):
 		return nil, keys.ErrUnknown // JSON would turn it into another secret
 	}
-	q := question{secret: secret, digest: digest, source: source(), asked: now}
-	if last.isKey() && now.Sub(last.asked) < b.TTL+b.Stale {
+	if last.isKey() && q.Time.Sub(last.asked) < b.TTL+b.Stale {
 		return c.refresh(ctx, q, last)
 	}
 	remote, err := c.start(q).wait(ctx, b.Timeout)
 	switch {
 	case errors.Is(err, ErrBusy):
 		c.turnedAway.Add(1)
-	case errors.Is(err, errSlow) && last != nil && last.late && now.Sub(last.asked) < lateAnswerLife:
+	case errors.Is(err, errSlow) && last != nil && last.late && q.Time.Sub(last.asked) < lateAnswerLife:
 		return last.answer()
 	}
 	return remote, err
@@ -159,7 +152,7 @@ func (c *Client) FindFor(ctx context.Context, source func() Source, secret strin
 // refresh asks again about a known key, and falls back on its stale answer.
 // Waiting for the fresh one is what bounds a revocation by the TTL, so that is
 // skipped only where the backend has just failed or been too slow.
-func (c *Client) refresh(ctx context.Context, q question, stale *entry) (*keys.Remote, error) {
+func (c *Client) refresh(ctx context.Context, q keys.Query, stale *entry) (*keys.Remote, error) {
 	switch {
 	case within(stale.failedAt.Load(), retryPause):
 	case c.failing.ongoing():

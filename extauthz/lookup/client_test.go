@@ -77,10 +77,14 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
+func query(secret string, source keys.Source) keys.Query {
+	return keys.Query{Secret: secret, Digest: keys.DigestOf(secret), Source: source, Time: time.Now()}
+}
+
 // try gives the status that a client would see, and how long it waited.
 func (w *world) try(secret string) (int, time.Duration) {
 	start := time.Now()
-	_, err := keys.Directory{Lookup: w.client}.Identify(w.Context(), secret, start)
+	_, err := keys.Directory{Lookup: w.client}.Identify(w.Context(), secret, keys.Source{}, start)
 	switch {
 	case err == nil:
 		return 200, time.Since(start)
@@ -196,7 +200,7 @@ func TestAClientThatGivesUpDoesNotFailTheOthers(t *testing.T) {
 	inWorld(t, Defaults, func(w *world) {
 		ctx, cancel := context.WithTimeout(w.Context(), time.Millisecond)
 		defer cancel()
-		if _, err := w.client.Find(ctx, "real", keys.DigestOf("real"), time.Now()); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := w.client.Find(ctx, query("real", keys.Source{})); !errors.Is(err, context.DeadlineExceeded) {
 			w.Error(err)
 		}
 		w.expect("real", 200)
@@ -366,14 +370,14 @@ func TestOneSourceCannotUseUpTheLookupsOfOthers(t *testing.T) {
 				wait := w.flood(2*time.Second, repeats)
 				var all sync.WaitGroup
 				for i := range 80 { // half from one office, all at once; half from anywhere, all along
-					source, delay := Source{1}, time.Second
+					source, delay := keys.Source{1}, time.Second
 					if i%2 == 0 {
-						source, delay = Source{2, byte(i)}, time.Duration(i)*20*time.Millisecond
+						source, delay = keys.Source{2, byte(i)}, time.Duration(i)*20*time.Millisecond
 					}
 					all.Go(func() {
 						time.Sleep(delay)
 						secret := fmt.Sprint("real", i)
-						if _, err := w.client.FindFor(w.Context(), func() Source { return source }, secret, keys.DigestOf(secret), time.Now()); err != nil {
+						if _, err := w.client.Find(w.Context(), query(secret, source)); err != nil {
 							w.Errorf("%v, %d repeats: %s: %v", latency, repeats, secret, err)
 						}
 					})
@@ -390,8 +394,7 @@ func TestAFloodFromManySourcesStillSparesTheBackend(t *testing.T) {
 		var all sync.WaitGroup
 		for i := range 20_000 {
 			all.Go(func() {
-				secret := fmt.Sprint("made-up", i)
-				_, _ = w.client.FindFor(w.Context(), func() Source { return Source{byte(i), byte(i >> 8)} }, secret, keys.DigestOf(secret), time.Now())
+				_, _ = w.client.Find(w.Context(), query(fmt.Sprint("made-up", i), keys.Source{byte(i), byte(i >> 8)}))
 			})
 			time.Sleep(100 * time.Microsecond)
 		}

@@ -9,14 +9,6 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
-// A question is one request's need for an answer from the backend.
-type question struct {
-	secret string
-	digest keys.Digest
-	source Source
-	asked  time.Time
-}
-
 // A flight is the one question about a key that all its requests wait for.
 type flight struct {
 	started time.Time
@@ -26,14 +18,14 @@ type flight struct {
 }
 
 // start joins the flight for this key, or begins one.
-func (c *Client) start(q question) *flight {
+func (c *Client) start(q keys.Query) *flight {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := c.flights[q.digest]; f != nil {
+	if f := c.flights[q.Digest]; f != nil {
 		return f
 	}
 	// A flight may have landed since the caller looked.
-	last, fresh := c.recall(q.digest, q.asked)
+	last, fresh := c.recall(q.Digest, q.Time)
 	if fresh {
 		remote, err := last.answer()
 		return &flight{remote: remote, err: err}
@@ -43,14 +35,14 @@ func (c *Client) start(q question) *flight {
 		return &flight{err: ErrBusy}
 	}
 	f := &flight{started: time.Now(), done: make(chan struct{})}
-	c.flights[q.digest] = f
+	c.flights[q.Digest] = f
 	lane.addPending(1)
-	q.secret = strings.Clone(q.secret) // it may point into the request's buffer
+	q.Secret = strings.Clone(q.Secret) // it may point into the request's buffer
 	go func() {
 		c.fly(f, lane, q, last)
 		lane.addPending(-1)
 		c.mu.Lock()
-		delete(c.flights, q.digest)
+		delete(c.flights, q.Digest)
 		c.mu.Unlock()
 		close(f.done)
 	}()
@@ -60,7 +52,7 @@ func (c *Client) start(q question) *flight {
 // fly asks the backend in the lane's turn, and records what came of it. Only
 // known keys tell of the backend's health, so that strangers can't make it look
 // down by sending what breaks it.
-func (c *Client) fly(f *flight, lane *lane, q question, last *entry) {
+func (c *Client) fly(f *flight, lane *lane, q keys.Query, last *entry) {
 	b := c.backend.Load()
 	if last.isKey() {
 		overdue := time.AfterFunc(b.refreshWait(), c.slow.extend)
@@ -69,11 +61,11 @@ func (c *Client) fly(f *flight, lane *lane, q question, last *entry) {
 	var took time.Duration // by the backend, without the wait for a turn
 	f.remote, f.err = lane.run(time.After(b.lifetime()), func() (*keys.Remote, error) {
 		defer func(start time.Time) { took = time.Since(start) }(time.Now())
-		return b.ask(q.secret, q.digest)
+		return b.ask(q.Secret, q.Digest)
 	})
 	switch {
 	case answered(f.err):
-		c.keep(q.digest, &entry{remote: f.remote, asked: q.asked, late: time.Since(f.started) >= b.Timeout})
+		c.keep(q.Digest, &entry{remote: f.remote, asked: q.Time, late: time.Since(f.started) >= b.Timeout})
 		c.noteSpeed(took, b.Config)
 	case !errors.Is(f.err, ErrBusy):
 		c.noteFailure(f.err, last)

@@ -15,9 +15,6 @@ import (
 // maxWaiting is how many questions may wait for a lane.
 const maxWaiting = 2048
 
-// A Source is the network that a client's request came from.
-type Source [16]byte
-
 // A lane is a share of the backend. Only questions that find no key spend its
 // budget, so real keys warm a cold cache as fast as the backend can answer.
 type lane struct {
@@ -82,7 +79,7 @@ type lanes struct {
 	// reserve is for when first is busy. No source can take more than a small
 	// share of it, which is that source's lane in shares.
 	reserve *lane
-	shares  *otter.Cache[Source, *lane]
+	shares  *otter.Cache[keys.Source, *lane]
 
 	// visits counts the tries of a key in the low bits of a slot, under part of
 	// its hash. A collision only loses a count.
@@ -102,13 +99,13 @@ func newLanes() *lanes {
 		again:      newLane(8, 50, 50),
 		persistent: newLane(8, 50, 50),
 		reserve:    newLane(32, 100, 200),
-		shares:     otter.Must(&otter.Options[Source, *lane]{MaximumSize: maxSources}),
+		shares:     otter.Must(&otter.Options[keys.Source, *lane]{MaximumSize: maxSources}),
 		seed:       maphash.MakeSeed(),
 	}
 }
 
 // share is the part of the reserve that one source may use.
-func (l *lanes) share(source Source) *lane {
+func (l *lanes) share(source keys.Source) *lane {
 	share, _ := l.shares.ComputeIfAbsent(source, func() (*lane, bool) {
 		share := newLane(16, 2, 10)
 		share.within, share.maxPending = l.reserve, 64
@@ -118,18 +115,18 @@ func (l *lanes) share(source Source) *lane {
 }
 
 // pick is the lane for a question, or nil if there is no room.
-func (l *lanes) pick(q question, known bool) *lane {
+func (l *lanes) pick(q keys.Query, known bool) *lane {
 	if known {
 		if l.known.open() {
 			return l.known
 		}
 		return nil
 	}
-	visits := l.visit(q.digest)
+	visits := l.visit(q.Digest)
 	if l.first.idle() {
 		return l.first
 	}
-	switch share := l.share(q.source); {
+	switch share := l.share(q.Source); {
 	case share.open():
 		return share
 	case visits >= 4 && l.persistent.open():

@@ -94,7 +94,7 @@ func (r *Replica) watchKeys() error {
 			}
 			return keys.LoadVersion(path)
 		},
-		Doubt: func(next *keys.Version) error {
+		Check: func(next *keys.Version) error {
 			return next.CutShort(inForce, r.service.Keys().Lookup != nil, r.limiter.Now())
 		},
 		Apply: func(next *keys.Version) {

@@ -24,8 +24,8 @@ type Source[T any] struct {
 	Paths func() []string
 	// Read must change nothing: its result is dropped if a writer was at work.
 	Read func() (T, error)
-	// Doubt, if set, may reject a version that Read took, unless a signal asked for it.
-	Doubt func(T) error
+	// Check, if set, may reject a version that Read accepted. A forced reload skips it.
+	Check func(T) error
 	Apply func(T)
 	// Report is told of each version: nil once it is applied, or why it was not.
 	Report func(error)
@@ -75,8 +75,8 @@ func (s *Source[T]) Watch(ctx context.Context, now <-chan struct{}) {
 			}
 			latest = fingerprintOf(s.Paths())
 		}
-		if err == nil && !forced && s.Doubt != nil {
-			err = s.Doubt(value)
+		if err == nil && !forced && s.Check != nil {
+			err = s.Check(value)
 		}
 		// A script that replaces the file several times a second leaves it no
 		// quiet moment, but each version is whole, and may hold a revocation.

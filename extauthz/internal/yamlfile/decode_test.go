@@ -125,7 +125,7 @@ func TestAFilePastTheLimitIsRefused(t *testing.T) {
 	if err := os.WriteFile(path, make([]byte, MaxSize+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := Load(path, new(shop)); err == nil || !strings.Contains(err.Error(), "larger than the limit of 4 MiB") {
+	if _, err := Read(path, MaxSize); err == nil || !strings.Contains(err.Error(), "larger than the limit of 4 MiB") {
 		t.Fatal(err)
 	}
 }

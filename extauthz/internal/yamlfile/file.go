@@ -42,16 +42,6 @@ func (f *File) Bytes() []byte {
 	return f.text
 }
 
-// Load decodes the file at path into the struct that into points to. Its error
-// is always [Faults].
-func Load[T any](path string, into *T) error {
-	file, err := Read(path, MaxSize)
-	if err != nil {
-		return err
-	}
-	return Unmarshal(file, into)
-}
-
 // Unmarshal decodes the whole file. Its error is always [Faults].
 func Unmarshal[T any](file *File, into *T) error {
 	root, err := file.Root()

@@ -115,7 +115,7 @@ func TestAnOverlapOnlyEverShortensAnOldSecretsLife(t *testing.T) {
 			set, err := keys.Load(path)
 			must(t, err)
 			works := func(secret string, after time.Duration) bool {
-				key, err := keys.Directory{Set: set}.Identify(t.Context(), secret, start.Add(after))
+				key, err := keys.Directory{Set: set}.Identify(t.Context(), secret, keys.Source{}, start.Add(after))
 				return err == nil && key.KeySubject == keys.Subject("key-0")
 			}
 			for old, end := range step.ends {
