@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -38,7 +39,7 @@ func entry(id, more string) string {
 }
 
 var someKeys = "keys:\n" + entry("a", "account: acme") + entry("b", "") + entry("expired", "expires: 2020-01-01") +
-	entry("narrow", "policies: [lenient]") + entry("barred", "limits: {api.key: 0}")
+	entry("narrow", "policies: [lenient]") + entry("forbidden", "limits: {api.key: 0}")
 
 type fixture struct {
 	testing.TB
@@ -62,9 +63,7 @@ func (f *fixture) configure(text string) { f.SetConfig(configtest.Parse(f, text)
 func (f *fixture) setKeys(text string) {
 	f.Helper()
 	set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(text)))
-	if err != nil {
-		f.Fatal(err)
-	}
+	testkit.Must(f, err)
 	f.SetKeys(set)
 }
 
@@ -114,7 +113,7 @@ func TestEachStepCanRefuseAndOnlyTheLastCounts(t *testing.T) {
 		f.expect("api", id, "401 unauthorized")
 	}
 	f.expect("api", "narrow", "403 forbidden")
-	f.expect("api", "barred", "403 forbidden")
+	f.expect("api", "forbidden", "403 forbidden")
 	if items := f.limiter.Stats().Items; items != 0 {
 		t.Errorf("refusals made %d items", items)
 	}
@@ -129,14 +128,10 @@ func TestEachStepCanRefuseAndOnlyTheLastCounts(t *testing.T) {
 
 func TestABlockedKeyIsUnknownUntilUnblocked(t *testing.T) {
 	f := start(t, nil, policies, someKeys)
-	if err := f.limiter.Block(t.Context(), keys.Subject("a"), time.Time{}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, f.limiter.Block(t.Context(), keys.Subject("a"), time.Time{}))
 	f.expect("api", "a", "401 unauthorized")
 	f.expect("api", "b", "200 left=1 allowed")
-	if err := f.limiter.Unblock(t.Context(), keys.Subject("a")); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, f.limiter.Unblock(t.Context(), keys.Subject("a")))
 	f.expect("api", "a", "200 left=1 allowed")
 }
 

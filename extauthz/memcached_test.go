@@ -10,6 +10,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -17,9 +18,7 @@ func TestOnStoreErrorDoesWhatItSaysAndKeysAreStillChecked(t *testing.T) {
 	node := tool.MemcachedFor(t)
 	node.Kill()
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{node.Addr}, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	f := start(t, pool, policies, someKeys)
 	f.expect("api", "a", "200 left=1 allowed", "200 left=0 allowed", "429 left=0 limited")
@@ -33,9 +32,7 @@ func TestOnStoreErrorDoesWhatItSaysAndKeysAreStillChecked(t *testing.T) {
 
 func TestARequestThatEnvoyHasGivenUpOnIsNotCharged(t *testing.T) {
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{tool.MemcachedFor(t).Addr}, Timeout: time.Minute})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	ctx, giveUp := context.WithCancel(t.Context())
 	giveUp()

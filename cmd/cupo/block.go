@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// keyArg names the key to block or unblock.
-type keyArg struct {
+// blockTarget names the key to block or unblock.
+type blockTarget struct {
 	Key string `arg:"" name:"key-id" help:"A key's id, not its secret."`
 }
 
-func (k keyArg) Validate() error {
+func (k blockTarget) Validate() error {
 	if k.Key == "" {
 		return errors.New("name a key's id; cupo top and cupo keys list show ids")
 	}
@@ -20,7 +20,7 @@ func (k keyArg) Validate() error {
 }
 
 type blockCmd struct {
-	keyArg
+	blockTarget
 	For *string `env:"-" placeholder:"24h" help:"How long, such as 30m, 24h or 7d (default: until cupo unblock)."`
 	adminClientFlags
 }
@@ -68,7 +68,7 @@ func blockEnd(until time.Time) string {
 }
 
 type unblockCmd struct {
-	keyArg
+	blockTarget
 	adminClientFlags
 }
 

@@ -45,9 +45,9 @@ func (c *checkCmd) Run() error {
 			fmt.Println(notes)
 		}
 	}
-	if faults := errors.Join(configErr, keysErr); faults != nil {
+	if errs := errors.Join(configErr, keysErr); errs != nil {
 		// With no prefix, so that editors can follow each file:line.
-		fmt.Fprintln(os.Stderr, faults)
+		fmt.Fprintln(os.Stderr, errs)
 		return errors.New("the check failed")
 	}
 	fmt.Printf("%s: ok (policies: %d)\n", cmp.Or(c.Config, "the shipped policies"), len(policies.Policies))

@@ -82,14 +82,12 @@ func createAll(dir string, files []newFile) error {
 		return err
 	}
 	for i, file := range files {
-		err := file.create(dir)
-		if err == nil {
-			continue
+		if err := file.create(dir); err != nil {
+			for _, made := range files[:i] {
+				err = errors.Join(err, os.Remove(filepath.Join(dir, made.name)))
+			}
+			return err
 		}
-		for _, made := range files[:i] {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, made.name)))
-		}
-		return err
 	}
 	return nil
 }

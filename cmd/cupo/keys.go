@@ -71,7 +71,7 @@ func (c *keysAddCmd) Run() error {
 }
 
 // checkPolicies refuses a name that would only ever give 403. Without --config
-// the server's policies are not known, so it can only warn of most.
+// the server's policies are not known, so an unknown name is only a warning.
 func (c *keysAddCmd) checkPolicies() error {
 	if c.Policies == nil {
 		return nil
@@ -135,7 +135,7 @@ type backendKeyArgument struct {
 
 // apply makes a change, and takes an id with no entry for a typo unless there
 // is a backend. It reads cupo.yaml only to learn that, so that a broken one
-// holds back no revocation.
+// does not prevent a revocation.
 func (a *backendKeyArgument) apply(change func(lookedUp bool) error) error {
 	err := change(a.LookedUp)
 	if !errors.Is(err, edit.ErrNoSuchKey) {

@@ -22,11 +22,11 @@ func (c *keysLimitCmd) Run() error {
 	}
 	change := edit.LimitChange{ID: string(c.ID), Set: keys.Limits{}}
 	change.Check = func(set *keys.Set) config.Errors {
-		faults := policies.CheckReferences(set.References())
-		if faults != nil && c.Config == "" {
-			faults[len(faults)-1].Fix += " (these are the shipped policies; name your own with --config)"
+		errs := policies.CheckReferences(set.References())
+		if errs != nil && c.Config == "" {
+			errs[len(errs)-1].Fix += " (these are the shipped policies; name your own with --config)"
 		}
-		return faults
+		return errs
 	}
 	for _, argument := range c.Limits {
 		name, value, _ := strings.Cut(argument, "=")

@@ -43,7 +43,7 @@ func main() {
 		kong.Description(description),
 		kong.DefaultEnvars("CUPO"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		// kong has exit codes of its own for mistakes on the command line.
+		// Every failure exits 1, where kong would use 80 for a mistake on the command line.
 		kong.Exit(func(code int) { os.Exit(min(code, 1)) }),
 	)
 	args := os.Args[1:]

@@ -17,7 +17,7 @@ const (
 	change               // resets and blocks
 )
 
-// A guard holds the access rules.
+// A guard decides who may use the routes.
 type guard struct {
 	token string
 	local bool // only this machine can connect
@@ -60,7 +60,7 @@ func (g guard) protect(a action, next http.Handler) http.Handler {
 }
 
 func (g guard) check(a action, r *http.Request) *Error {
-	token := presented(a, r)
+	token := tokenOf(a, r)
 	trusted := g.token != "" && sameToken(token, g.token)
 	switch {
 	case fromAnotherSite(r):
@@ -84,9 +84,9 @@ func (g guard) check(a action, r *http.Request) *Error {
 	return errorf(http.StatusForbidden, "only metrics and health are served on this address: start cupo serve with --admin-token-file")
 }
 
-// presented is the token in a request. A password is how a person opens the
-// page. It never makes a change, as a browser repeats it without being asked.
-func presented(a action, r *http.Request) string {
+// tokenOf returns the token in a request. A person opens the page with it as
+// a password, but a password never allows a change, as a browser repeats it without being asked.
+func tokenOf(a action, r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok && a != change {
 		return password
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 var routes = map[action][]string{
@@ -109,7 +111,7 @@ func TestATokenFileIsReadAsPeopleSaveIt(t *testing.T) {
 		"": "", "\n": "", "abc\ndef\n": "", "\xff\xfea\x00": "", strings.Repeat("a", 8<<10+1): "",
 	} {
 		path := filepath.Join(t.TempDir(), "admin.token")
-		must(t, os.WriteFile(path, []byte(text), 0o600))
+		testkit.Must(t, os.WriteFile(path, []byte(text), 0o600))
 		if got, err := ReadToken(path); got != want || (err != nil) != (want == "") {
 			t.Errorf("%.20q gives %q, %v", text, got, err)
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -63,7 +64,7 @@ keys:
 accounts:
   acme: {plan: pro}
 `)))
-	must(t, err)
+	testkit.Must(t, err)
 
 	r := &replica{t: t, directory: keys.Directory{Set: set, Lookup: lookup}}
 	now := time.Now()
@@ -88,7 +89,7 @@ func (r *replica) serve() *replica {
 	r.t.Cleanup(server.Close)
 	var err error
 	r.Client, err = NewClient(r.Addr.String(), token)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return r
 }
 
@@ -97,14 +98,14 @@ func (r *replica) spend(id string, times int) {
 	r.t.Helper()
 	policies, directory := r.Current()
 	key, err := directory.Identify(r.t.Context(), "s-"+id, keys.Source{}, time.Now())
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	request := &check.Request{Method: http.MethodGet, Path: "/", Source: "127.0.0.1"}
 	route := policies.Route(request)
 	for range times {
-		var bill policy.Charges
-		route.Charge(&bill, request, key, r.Limiter.Controls())
-		reservation, err := r.Limiter.Take(r.t.Context(), bill.List, counters.CountLocally)
-		must(r.t, err)
+		var charges policy.Charges
+		route.Charge(&charges, request, key, r.Limiter.Controls())
+		reservation, err := r.Limiter.Take(r.t.Context(), charges.List, counters.CountLocally)
+		testkit.Must(r.t, err)
 		decision := extauthz.Summary{Outcome: extauthz.Allowed, Key: key.ID, Account: key.Account}
 		if !reservation.Admitted {
 			decision.Outcome = extauthz.Limited
@@ -129,20 +130,13 @@ func (b *backend) Cached(wanted func(*keys.Remote) bool) []*keys.Remote {
 	return slices.DeleteFunc(slices.Clone(b.cached), func(r *keys.Remote) bool { return !wanted(r) })
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func get(t *testing.T, url string) (int, string) {
 	t.Helper()
 	reply, err := http.Get(url)
-	must(t, err)
+	testkit.Must(t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	must(t, err)
+	testkit.Must(t, err)
 	return reply.StatusCode, string(body)
 }
 
@@ -178,7 +172,7 @@ func TestProfilesAreServedOnlyWhenAskedFor(t *testing.T) {
 func TestTheClientTalksOverAUnixSocket(t *testing.T) {
 	t.Chdir(t.TempDir())
 	listener, err := net.Listen("unix", "admin.sock")
-	must(t, err)
+	testkit.Must(t, err)
 	r := newReplica(t, nil)
 	r.Addr = listener.Addr()
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: New(r.Options)}}
@@ -186,7 +180,7 @@ func TestTheClientTalksOverAUnixSocket(t *testing.T) {
 	defer server.Close()
 
 	client, err := NewClient("unix:admin.sock", "")
-	must(t, err)
+	testkit.Must(t, err)
 	if top, err := client.Top(t.Context(), 1); err != nil || top.Replica != "one" {
 		t.Errorf("got %+v, %v", top, err)
 	}
@@ -196,7 +190,7 @@ func TestAnotherServersOKIsNotTakenForSuccess(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }))
 	defer other.Close()
 	client, err := NewClient(other.URL, token)
-	must(t, err)
+	testkit.Must(t, err)
 	if _, err := client.Block(t.Context(), "cron", ""); err == nil || !strings.Contains(err.Error(), "check --admin") {
 		t.Errorf("got %v", err)
 	}

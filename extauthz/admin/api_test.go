@@ -3,13 +3,16 @@ package admin
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 	"github.com/cupo-ratelimit/cupo/extauthz/metrics"
@@ -18,7 +21,7 @@ import (
 func (r *replica) wantUsage(target Target, want Usage) {
 	r.t.Helper()
 	got, err := r.Usage(r.t.Context(), target)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Quota{}, "Reset"), cmpopts.EquateEmpty()); diff != "" {
 		r.t.Errorf("usage of %+v (-want +got):\n%s", target, diff)
 	}
@@ -91,7 +94,7 @@ func TestABlockLastsAsLongAsAsked(t *testing.T) {
 	r := newReplica(t, nil).serve()
 	for text, span := range map[string]time.Duration{"24h": 24 * time.Hour, "7d": 7 * 24 * time.Hour, "1h30m": 90 * time.Minute} {
 		change, err := r.Block(t.Context(), "cron", text)
-		must(t, err)
+		testkit.Must(t, err)
 		if !change.BlockedUntil.Equal(r.Limiter.Now().Add(span).Truncate(time.Millisecond)) {
 			t.Errorf("a block for %s ends at %v", text, change.BlockedUntil)
 		}
@@ -105,7 +108,7 @@ func TestABlockLastsAsLongAsAsked(t *testing.T) {
 	}
 
 	_, err := r.Block(t.Context(), "cron", "")
-	must(t, err)
+	testkit.Must(t, err)
 	if !r.Limiter.Controls().Blocked(keys.Subject("cron"), time.Now().AddDate(50, 0, 0)) {
 		t.Error("a block with no span ends")
 	}
@@ -117,10 +120,29 @@ func TestABlockLastsAsLongAsAsked(t *testing.T) {
 func TestABlockCanBeLiftedAfterItsKeyLeftTheFile(t *testing.T) {
 	r := newReplica(t, nil).serve()
 	_, err := r.Block(t.Context(), "cron", "")
-	must(t, err)
+	testkit.Must(t, err)
 	r.directory.Set = new(keys.Set)
 	if change, err := r.Unblock(t.Context(), "cron"); err != nil || !change.WasBlocked || r.Limiter.Controls().Blocked(keys.Subject("cron"), time.Now()) {
 		t.Errorf("got %+v, %v", change, err)
+	}
+}
+
+func TestUnblockWaitsForAnotherReplicasBlockOnlyIfThereIsAStore(t *testing.T) {
+	for _, nodes := range [][]Node{{}, {{Name: "m1:11211", Up: true}}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newReplica(t, nil)
+			r.Nodes = func() []Node { return nodes }
+			arrival := time.AfterFunc(controlsDelay/2, func() {
+				if err := r.Limiter.Block(t.Context(), keys.Subject("cron"), time.Time{}); err != nil {
+					t.Error(err)
+				}
+			})
+			defer arrival.Stop()
+			change, err := (&server{r.Options}).unblock(httptest.NewRequest(http.MethodPost, "/api/unblock?key=cron", nil))
+			if err != nil || change.WasBlocked != (len(nodes) > 0) {
+				t.Errorf("with %d nodes: %+v, %v", len(nodes), change, err)
+			}
+		})
 	}
 }
 
@@ -159,10 +181,10 @@ func TestTopGivesEachKeyItsFullestQuota(t *testing.T) {
 	r.spend("web", 1)
 	r.Metrics.Record(extauthz.Summary{Outcome: extauthz.Allowed, Key: "x-removed-since"}, 0)
 	_, err := r.Block(t.Context(), "cron", "")
-	must(t, err)
+	testkit.Must(t, err)
 
 	top, err := r.Top(t.Context(), 5)
-	must(t, err)
+	testkit.Must(t, err)
 	want := []TopKey{
 		{Caller: metrics.Caller{Key: "cron", Account: "acme", Requests: 18, Refused: 3}, Blocked: true, Quota: new(quota("key", 15, 15))},
 		{Caller: metrics.Caller{Key: "web", Account: "acme", Requests: 1}, Quota: new(quota("account", 20, 16))},

@@ -11,8 +11,8 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
-// markDelay is the longest that another replica's block takes to show here.
-const markDelay = time.Second
+// controlsDelay is the longest that another replica's block takes to show here.
+const controlsDelay = time.Second
 
 func (s *server) reset(r *http.Request) (Change, error) {
 	t, err := targetOf(r, "key", "account")
@@ -48,8 +48,8 @@ func (s *server) unblock(r *http.Request) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	if !s.blocked(t) && s.Nodes != nil {
-		time.Sleep(markDelay) // before saying that there is no block
+	if !s.blocked(t) && len(s.Nodes()) > 0 {
+		time.Sleep(controlsDelay) // another replica may have blocked it just now
 	}
 	if _, directory := s.Current(); !s.blocked(t) && t.find(directory) == nil {
 		return Change{}, errorf(http.StatusNotFound, "no key with the id %q is blocked, or known here", t.Key)
@@ -62,17 +62,17 @@ func (s *server) blocked(t Target) bool {
 }
 
 // apply makes a change to a target that exists or may exist, and logs it.
-func (s *server) apply(r *http.Request, action string, t Target, mark func(context.Context, counters.Subject) error) (Change, error) {
+func (s *server) apply(r *http.Request, action string, t Target, perform func(context.Context, counters.Subject) error) (Change, error) {
 	_, directory := s.Current()
 	c := Change{Confirmed: t.find(directory) != nil, WasBlocked: s.blocked(t)}
 	// A block may outlive its key's entry, and must still be liftable.
 	if !c.Confirmed && !c.WasBlocked {
-		if err := t.checkUnseen(r.Context(), directory); err != nil {
+		if err := t.checkUnknown(r.Context(), directory); err != nil {
 			return c, err
 		}
 	}
 
-	err := mark(r.Context(), t.subject())
+	err := perform(r.Context(), t.subject())
 	unshared := errors.Is(err, counters.ErrUnavailable) || errors.Is(err, counters.ErrContended)
 	if err != nil && !unshared {
 		return c, err

@@ -57,7 +57,7 @@ func (s *server) status(*http.Request) (Status, error) {
 		Replica: s.Replica, Version: s.Version, Ready: s.Ready(),
 		Started: s.Metrics.Started(), Now: s.Limiter.Now(),
 		Traffic: s.Metrics.History(), StepSeconds: reply.WholeSeconds(metrics.HistoryStep),
-		Nodes: s.Nodes(), Files: append([]metrics.FileState{}, s.Metrics.Files()...),
+		Nodes: s.Nodes(), Files: s.Metrics.Files(),
 	}
 	policies, _ := s.Current()
 	for _, p := range policies.Policies {

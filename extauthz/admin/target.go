@@ -63,9 +63,9 @@ func (t Target) find(directory keys.Directory) *keys.Key {
 	return nil
 }
 
-// checkUnseen is for a target that find has missed. It returns an error unless
-// the lookup backend might know it: that can be asked about secrets, not ids.
-func (t Target) checkUnseen(ctx context.Context, directory keys.Directory) error {
+// checkUnknown is for a target that find has missed. It returns an error unless
+// the lookup backend might know it, which can't be checked: it is asked by secret.
+func (t Target) checkUnknown(ctx context.Context, directory keys.Directory) error {
 	if key := keyWithSecret(ctx, t.Key, directory); key != nil {
 		return errorf(http.StatusBadRequest, "that is a secret, not an id; its key's id is %q", key.ID)
 	}

@@ -34,7 +34,7 @@ func (s *server) top(r *http.Request) (Top, error) {
 	for i, id := range ids {
 		if key := known[id]; key != nil {
 			reads.Go(func() error {
-				// A counter that can't be read must not hide the list, which is wanted most in trouble.
+				// A counter that can't be read must not hide the list, which is needed most in an outage.
 				quotas, _ := s.read(r.Context(), policies.Usage(key, s.Limiter.Controls()), counters.CountLocally)
 				top.Keys[i].Quota = fullest(quotas)
 				return r.Context().Err()

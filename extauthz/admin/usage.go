@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	warnAssumed = "this replica has not looked this up, so the limits leave out any plan or override that the backend gives"
-	warnAlone   = "memcached is unreachable, so these are the counts as this replica last saw them"
+	warnAssumed   = "this replica has not looked this up, so the limits leave out any plan or override that the backend gives"
+	warnStoreDown = "memcached is unreachable, so these are the counts as this replica last saw them"
 )
 
 func (s *server) usage(r *http.Request) (Usage, error) {
@@ -27,7 +27,7 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 	policies, directory := s.Current()
 	key := t.find(directory)
 	if key == nil {
-		if err := t.checkUnseen(r.Context(), directory); err != nil {
+		if err := t.checkUnknown(r.Context(), directory); err != nil {
 			return Usage{}, err
 		}
 	}
@@ -40,17 +40,17 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 	}
 
 	controls := s.Limiter.Controls()
-	bill := policies.Usage(key, controls)
+	charges := policies.Usage(key, controls)
 	if t.Key == "" {
-		bill = policies.AccountUsage(key, controls)
+		charges = policies.AccountUsage(key, controls)
 	}
 	usage := Usage{Key: t.Key, Account: key.Account}
 	usage.BlockedUntil, usage.Blocked = controls.BlockedUntil(t.subject(), s.Limiter.Now())
 	var warnings []string
-	usage.Limits, err = s.read(r.Context(), bill, counters.Fail)
+	usage.Limits, err = s.read(r.Context(), charges, counters.Fail)
 	if errors.Is(err, counters.ErrUnavailable) {
-		warnings = append(warnings, warnAlone)
-		usage.Limits, err = s.read(r.Context(), bill, counters.CountLocally)
+		warnings = append(warnings, warnStoreDown)
+		usage.Limits, err = s.read(r.Context(), charges, counters.CountLocally)
 	}
 	if err != nil {
 		return Usage{}, err
@@ -58,7 +58,7 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 
 	if assumed {
 		// Zeros would look the same for a mistyped id or the wrong account.
-		if !usage.Blocked && !hasOwnCount(t, bill) {
+		if !usage.Blocked && !hasOwnCount(t, charges) {
 			return Usage{}, errorf(http.StatusNotFound, "this replica has not looked that id up, and finds no count for it; "+
 				"check the id, ask a replica that has its traffic, or give a key's account too with --account")
 		}
@@ -69,36 +69,37 @@ func (s *server) usage(r *http.Request) (Usage, error) {
 	return usage, nil
 }
 
-// isBareOverride reports whether key is only the file's part of a looked-up key.
+// isBareOverride reports whether key is the file's override of a looked-up key
+// that this replica has not cached.
 func isBareOverride(key *keys.Key, directory keys.Directory) bool {
 	return directory.Lookup != nil && !key.LookedUp && !key.HasSecret && !key.Revoked
 }
 
-// hasOwnCount reports whether a bill that has been read shows that t exists.
-func hasOwnCount(t Target, bill *policy.Charges) bool {
-	for i, charge := range bill.List {
-		if charge.Result.Used > 0 && (t.Key == "" || t.Account == "" || slices.Contains(bill.Limits[i].PerNames(), "key")) {
+// hasOwnCount reports whether the charges, once read, show that t exists.
+func hasOwnCount(t Target, charges *policy.Charges) bool {
+	for i, charge := range charges.List {
+		if charge.Result.Used > 0 && (t.Key == "" || t.Account == "" || slices.Contains(charges.Limits[i].PerNames(), "key")) {
 			return true
 		}
 	}
 	return false
 }
 
-// read gives the state of each counter of a bill that costs nothing.
-func (s *server) read(ctx context.Context, bill *policy.Charges, fallback counters.Fallback) ([]Quota, error) {
-	if _, err := s.Limiter.Take(ctx, bill.List, fallback); err != nil {
+// read returns the state of each counter. The charges must cost nothing.
+func (s *server) read(ctx context.Context, charges *policy.Charges, fallback counters.Fallback) ([]Quota, error) {
+	if _, err := s.Limiter.Take(ctx, charges.List, fallback); err != nil {
 		return nil, err
 	}
 	quotas := []Quota{}
-	for i, charge := range bill.List {
-		limit, result := bill.Limits[i], charge.Result
+	for i, charge := range charges.List {
+		limit, result := charges.Limits[i], charge.Result
 		quotas = append(quotas, Quota{
 			Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow,
 			Limit: cmp.Or(charge.Burst, charge.Limit), Used: result.Used, Remaining: result.Remaining,
 			Reset: reply.WholeSeconds(result.Wait),
 		})
 	}
-	for _, limit := range bill.Forbidden {
+	for _, limit := range charges.Forbidden {
 		quotas = append(quotas, Quota{Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow})
 	}
 	return quotas, nil

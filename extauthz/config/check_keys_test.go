@@ -1,11 +1,11 @@
 package config
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
@@ -17,24 +17,20 @@ const policiesForKeys = `policies:
 plans: {pro: {api.key: 9}}
 `
 
-// wantFault fails unless faults mention want, or there are none and want is "".
-func wantFault(t *testing.T, input string, faults error, want string) {
+// wantFault fails unless errors mention want, or there are none and want is "".
+func wantError(t *testing.T, input string, errs error, want string) {
 	t.Helper()
-	if (faults == nil) != (want == "") || faults != nil && (!strings.Contains(faults.Error(), want) || strings.Contains(faults.Error(), "hunter2")) {
-		t.Errorf("%s: got %v, want %q", input, faults, want)
+	if (errs == nil) != (want == "") || errs != nil && (!strings.Contains(errs.Error(), want) || strings.Contains(errs.Error(), "hunter2")) {
+		t.Errorf("%s: got %v, want %q", input, errs, want)
 	}
 }
 
 func TestASettingOfTheKeysWorksOrFailsTheCheck(t *testing.T) {
 	const same = "the same"
 	alone, err := Parse("cupo.yaml", []byte(policiesForKeys))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	withLookup, err := Parse("cupo.yaml", []byte(policiesForKeys+"lookup: {url: 'http://127.0.0.1/keys'}"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for _, c := range []struct{ key, accounts, alone, withLookup string }{
 		{"id: a, $, account: acme", "acme: {plan: pro}", "", ""},
 		{"id: a, $, account: acme", "Acme: {plan: pro}", `keys.yaml:2: account "Acme" does not apply to the keys that say "acme"`, same},
@@ -61,23 +57,19 @@ func TestASettingOfTheKeysWorksOrFailsTheCheck(t *testing.T) {
 	} {
 		text := "keys: [{" + strings.Replace(c.key, "$", "sha256: "+keys.DigestOf("hunter2hunter2").String(), 1) + "}]\naccounts: {" + c.accounts + "}"
 		set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(text)))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		if c.withLookup == same {
 			c.withLookup = c.alone
 		}
-		wantFault(t, text, alone.CheckKeys(set).Err(), c.alone)
-		wantFault(t, "with a lookup, "+text, withLookup.CheckKeys(set).Err(), c.withLookup)
+		wantError(t, text, alone.CheckKeys(set).Err(), c.alone)
+		wantError(t, "with a lookup, "+text, withLookup.CheckKeys(set).Err(), c.withLookup)
 	}
 }
 
 func TestASettingOfTheLookupWorksOrIsAWarning(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{"token": "hunter2=", "header": "Bearer hunter2", "env": "LOOKUP_TOKEN=hunter2"} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.WriteFile(t, filepath.Join(dir, name), text)
 	}
 	load := func(fields string) (*Config, error) {
 		return Parse(filepath.Join(dir, "cupo.yaml"), []byte(policiesForKeys+"lookup: {"+fields+"}"))
@@ -98,13 +90,11 @@ func TestASettingOfTheLookupWorksOrIsAWarning(t *testing.T) {
 		"url: 'http://a/', token_file: env":                                   "more than the token",
 	} {
 		set, err := load(fields)
-		if err != nil {
-			t.Fatal(err)
-		}
-		wantFault(t, fields, set.Warnings.Err(), want)
+		testkit.Must(t, err)
+		wantError(t, fields, set.Warnings.Err(), want)
 	}
 	for _, fields := range []string{"token_file: hunter2-and-its-friends", "token: hunter2", "hunter2", "send: hunter2hunter2"} {
 		_, err := load("url: 'http://a/', " + fields)
-		wantFault(t, fields, err, "cupo.yaml:6")
+		wantError(t, fields, err, "cupo.yaml:6")
 	}
 }

@@ -3,7 +3,6 @@ package config_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
@@ -20,7 +20,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
-func TestEachMistakeIsOneFaultWithItsLineAndAFix(t *testing.T) {
+func TestEachMistakeIsOneErrorWithItsLineAndAFix(t *testing.T) {
 	for _, c := range []struct{ config, want string }{
 		{"policies: {}", "1: there are no policies"},
 		{"default: apj\npolicies: {api: {}}", `1: there is no policy "apj"; did you mean "api"?`},
@@ -94,8 +94,8 @@ func TestEachMistakeIsOneFaultWithItsLineAndAFix(t *testing.T) {
 		{configtest.API + "    match: {paths: [" + strings.Repeat("/a,", 10_001) + "]}\n  b: {match: {paths: [/b]}}", "5: there are 10001 methods, hosts, paths"},
 	} {
 		_, err := config.Parse("cupo.yaml", []byte(c.config))
-		faults, _ := errors.AsType[yamlfile.Errors](err)
-		if len(faults) != 1 || !strings.Contains(faults.Error(), c.want) || faults[0].Fix == "" || faults[0].File != "cupo.yaml" {
+		errs, _ := errors.AsType[yamlfile.Errors](err)
+		if len(errs) != 1 || !strings.Contains(errs.Error(), c.want) || errs[0].Fix == "" || errs[0].File != "cupo.yaml" {
 			t.Errorf("%.300s\ngot:  %v\nwant: %s", c.config, err, c.want)
 		}
 	}
@@ -128,14 +128,12 @@ accounts:
   acme: {plan: pro, limits: {api.account: 9, api.search: {limit: 1, burst: 2}}}
   zeta: {plan: por}
 `)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	var got []string
-	for _, fault := range errorsOf(configtest.Parse(t, configtest.Everything).CheckKeys(set).Err()) {
-		got = append(got, fmt.Sprint(fault.Line, " ", fault.Problem))
+	for _, err := range errorsOf(configtest.Parse(t, configtest.Everything).CheckKeys(set).Err()) {
+		got = append(got, fmt.Sprint(err.Line, " ", err.Problem))
 	}
-	configtest.Same(t, "faults", got, []string{
+	configtest.Same(t, "errors", got, []string{
 		"2 api.account is shared by the key's account, so the key can't override it",
 		"4 a cost of 10 could never fit api.day, which would hold 9",
 		`4 there is no limit "api.kye"`,
@@ -146,34 +144,26 @@ accounts:
 }
 
 func errorsOf(err error) yamlfile.Errors {
-	faults, _ := errors.AsType[yamlfile.Errors](err)
-	return faults
+	errs, _ := errors.AsType[yamlfile.Errors](err)
+	return errs
 }
 
 func TestLookupReadsItsTokenBesideTheFileAndKeepsAnExplicitZero(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{"cupo.yaml": configtest.API + "lookup: {url: 'http://a/keys', token_file: token, stale: 0s}", "token": "\ufeffs3cret\r\n"} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.WriteFile(t, filepath.Join(dir, name), text)
 	}
 	set, err := config.Load(filepath.Join(dir, "cupo.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	configtest.Same(t, "lookup", set.Lookup, &lookup.Config{URL: "http://a/keys", Token: "s3cret", Send: lookup.SendSHA256, TTL: 30 * time.Second, Timeout: 100 * time.Millisecond})
 }
 
 func TestTheSchemaAcceptsEveryFieldAndRefusesATypo(t *testing.T) {
 	schema, err := config.Schema().Resolve(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for text, valid := range map[string]bool{configtest.Everything: true, configtest.WithLimit(""): true, configtest.WithLimit("windw: 1m"): false, configtest.WithLimit("algorithm: fixed"): false} {
 		var document map[string]any
-		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, yaml.Unmarshal([]byte(text), &document))
 		if err := schema.Validate(document); (err == nil) != valid {
 			t.Errorf("%s\n%v", text, err)
 		}
@@ -189,9 +179,9 @@ func FuzzLoad(f *testing.F) {
 			return // it would open a file of the fuzzer's choosing
 		}
 		set, err := config.Parse("cupo.yaml", []byte(text))
-		for _, fault := range errorsOf(err) {
-			if fault.Fix == "" {
-				t.Errorf("no fix: %v", fault)
+		for _, err := range errorsOf(err) {
+			if err.Fix == "" {
+				t.Errorf("no fix: %v", err)
 			}
 		}
 		if err != nil {

@@ -53,7 +53,7 @@ func TestASettingThatWouldDoNothingIsServedWithAWarning(t *testing.T) {
 		{configtest.API + "  b:\n    match: {paths: [/v1/**]}\n    limits: [{name: a, per: key, limit: 1, window: 1s, algorithm: sliding, match: {paths: [/login]}}]", `7: limit "a" has no effect`},
 		{configtest.WithLimit("") + "    costs: [{match: {paths: [/a/**]}, cost: 1}, {match: {paths: [/a/b]}, cost: 2}]", "7: entry 2 of costs has no effect"},
 		{configtest.WithLimit("match: {methods: POST}") + "    costs: [{match: {methods: PUT}, cost: 2}]", "7: entry 1 of costs has no effect"},
-		// These are faults only because of wildcards, or of GET taking in HEAD.
+		// These are errors only because of wildcards, or of GET taking in HEAD.
 		{configtest.API + "    match: {headers: {a: 'b*'}}\n  b: {match: {headers: {a: '*c'}}}", "6: the matches of"},
 		{withValue("bot") + "    costs: [{match: {headers: {x-a: 'b*'}}, cost: 6}]", "7: a cost of 6 could never fit"},
 		{configtest.WithLimit("match: {methods: GET}") + "    costs: [{match: {methods: HEAD}, cost: 6}]", "7: a cost of 6 could never fit"},

@@ -100,7 +100,8 @@ func (s *Sources) check() error {
 		}
 	}
 	for _, name := range s.unknown {
-		// With all that it resembles given, it is some other program's variable, such as a CUPO_KEY for curl.
+		// If every flag that it resembles is given, it is taken for another program's
+		// variable, such as a CUPO_KEY for curl.
 		similar := s.flagsLike(name)
 		if slices.ContainsFunc(similar, func(flag *kong.Flag) bool { return !s.isGiven(flag) }) {
 			return fmt.Errorf("cupo does not read %s, so it would have no effect; %s", name, suggestSetting(name, similar))
@@ -110,7 +111,7 @@ func (s *Sources) check() error {
 }
 
 // flagsLike returns the flags that an unknown variable may have been meant for:
-// those whose first word is the variable's, give or take an ending or a slip.
+// those whose first word is the variable's, give or take a final s or a typo.
 func (s *Sources) flagsLike(variable string) (similar []*kong.Flag) {
 	word, _, _ := strings.Cut(strings.ToLower(strings.TrimPrefix(variable, variablePrefix)), "_")
 	if slices.Contains([]string{"port", "host", "grpc"}, word) {
@@ -118,10 +119,10 @@ func (s *Sources) flagsLike(variable string) (similar []*kong.Flag) {
 	}
 	for _, flag := range s.flags {
 		first, _, _ := strings.Cut(flag.Name, "-")
-		isSlip := len(first) > 4 && strings.HasPrefix(yamlfile.Suggest(word, []string{first}), "did you mean")
+		_, isTypo := yamlfile.Nearest(word, []string{first})
 		isSame := word == first || word+"s" == first || word == first+"s"
 		// A forgotten CUPO_ACCOUNT is ignored on purpose, as it would aim a reset at the wrong target.
-		if (isSame || isSlip) && flag.Name != "help" && flag.Name != "account" {
+		if (isSame || isTypo && len(first) > 4) && flag.Name != "help" && flag.Name != "account" {
 			similar = append(similar, flag)
 		}
 	}

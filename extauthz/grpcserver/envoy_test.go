@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func (r running) behindEnvoy(t *testing.T, edits ...envoytest.Edit) *envoytest.Envoy {
@@ -19,9 +20,7 @@ func (r running) behindEnvoy(t *testing.T, edits ...envoytest.Edit) *envoytest.E
 	e, err := envoytest.Start(t.TempDir(), envoytest.Options{
 		Cupo: []string{r.addr}, Timeout: time.Minute, NoAccessLog: true, Workers: 1, Edits: edits,
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(e.Kill)
 	return e
 }
@@ -29,9 +28,7 @@ func (r running) behindEnvoy(t *testing.T, edits ...envoytest.Edit) *envoytest.E
 func stat(t *testing.T, e *envoytest.Envoy, name string) int64 {
 	t.Helper()
 	value, err := e.Stat(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return value
 }
 
@@ -87,7 +84,7 @@ func TestBehindEnvoyAServerShortOfCPUShedsWith503sAndRecovers(t *testing.T) {
 	if served := stat(t, e, "http.public.ext_authz.ok"); served == 0 || !overloaded {
 		t.Errorf("%d were served; overloaded: %t", served, overloaded)
 	}
-	eventually(t, "it has recovered", func() bool { return ping(t, http.DefaultClient, e, http.Header{}) == http.StatusOK })
+	testkit.Eventually(t, "it has recovered", func() bool { return ping(t, http.DefaultClient, e, http.Header{}) == http.StatusOK })
 }
 
 func TestEnvoyTakesAReplyAheadOfTheCallsOwnMessageForADenial(t *testing.T) {
@@ -107,7 +104,7 @@ func TestEnvoyMayPingAnIdleConnectionOften(t *testing.T) {
 	ping(t, http.DefaultClient, e, http.Header{})
 	const acknowledgement = 17 // bytes
 	enough := stat(t, e, "cluster.cupo.upstream_cx_rx_bytes_total") + 20*acknowledgement
-	eventually(t, "twenty pings are answered", func() bool {
+	testkit.Eventually(t, "twenty pings are answered", func() bool {
 		if stat(t, e, "cluster.cupo.upstream_cx_destroy") > 0 {
 			t.Fatal("the server hung up")
 		}

@@ -19,6 +19,7 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 )
@@ -46,15 +47,11 @@ func start(t *testing.T, o Options, work allowAfter) running {
 	o.Log = slog.New(slog.DiscardHandler)
 	s := New(work, o)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	go s.Serve(listener) //nolint:errcheck // the calls would fail
 	t.Cleanup(s.grpc.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return running{s, listener.Addr().String(), conn}
 }
@@ -73,15 +70,6 @@ func (r running) expect(t *testing.T, path string, want int) {
 	t.Helper()
 	if got, err := r.call(t.Context(), path); got != want || err != nil {
 		t.Errorf("%.20s: got %d, %v; want %d", path, got, err, want)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until", what)
-		}
 	}
 }
 
@@ -109,9 +97,9 @@ func TestARequestThatExpiresInTheQueueIsNotDecided(t *testing.T) {
 	if _, err := s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, auth.Authorization_Check_FullMethodName); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it is in the queue", func() bool { return s.inProgress.Load() == 1 })
+	testkit.Eventually(t, "it to be in the queue", func() bool { return s.inProgress.Load() == 1 })
 	giveUp()
-	eventually(t, "it has left", func() bool { return s.inProgress.Load() == 0 })
+	testkit.Eventually(t, "it to leave", func() bool { return s.inProgress.Load() == 0 })
 	if decided.Load() != 0 {
 		t.Error("it was decided")
 	}
@@ -175,13 +163,13 @@ func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
 	notice, endNotice := context.WithCancel(t.Context())
 	var work sync.WaitGroup
 	work.Go(func() { s.Drain(notice, time.Hour) })
-	eventually(t, "health fails", func() bool { return healthIs("", health.HealthCheckResponse_NOT_SERVING) })
+	testkit.Eventually(t, "health to fail", func() bool { return healthIs("", health.HealthCheckResponse_NOT_SERVING) })
 	s.expect(t, "/during-the-notice", 200)
 
 	work.Go(func() { s.expect(t, "/slow", 200) })
-	eventually(t, "the slow one is being decided", func() bool { return s.inProgress.Load() == 1 })
+	testkit.Eventually(t, "the slow one to be in progress", func() bool { return s.inProgress.Load() == 1 })
 	endNotice()
-	eventually(t, "new calls are refused", func() bool { _, err := s.call(t.Context(), "/"); return err != nil })
+	testkit.Eventually(t, "new calls to be refused", func() bool { _, err := s.call(t.Context(), "/"); return err != nil })
 	close(release)
 	work.Wait()
 }

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/tracing"
 )
 
@@ -52,9 +53,7 @@ func (c *spanCollector) of(service string) []*otlp.Span {
 func TestASpanJoinsEnvoysTraceAndHoldsNoSecret(t *testing.T) {
 	spans := &spanCollector{spans: map[string][]*otlp.Span{}}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	receiver := grpc.NewServer()
 	collector.RegisterTraceServiceServer(receiver, spans)
 	go receiver.Serve(listener) //nolint:errcheck // no span would arrive
@@ -64,9 +63,7 @@ func TestASpanJoinsEnvoysTraceAndHoldsNoSecret(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
 	tracer, err := tracing.FromEnvironment(t.Context(), "v1", slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	e := start(t, Options{Tracer: tracer}, func(context.Context, string) {}).behindEnvoy(t,
 		envoytest.InsertBefore(envoytest.Clusters+"/cupo", `
 name: collector
@@ -88,8 +85,8 @@ provider:
 	const trace, unsampled = "0af7651916cd43dd8448eb211c80319c", "1af7651916cd43dd8448eb211c80319c"
 	ping(t, http.DefaultClient, e, http.Header{"Traceparent": {"00-" + unsampled + "-b7ad6b7169203331-00"}})
 	ping(t, http.DefaultClient, e, http.Header{"Traceparent": {"00-" + trace + "-b7ad6b7169203331-01"}, "X-Api-Key": {"s3cret"}})
-	eventually(t, "Envoy has sent its spans", func() bool { return len(spans.of("envoy")) >= 2 })
-	eventually(t, "cupo has sent its span", func() bool { return len(spans.of("cupo")) > 0 })
+	testkit.Eventually(t, "Envoy has sent its spans", func() bool { return len(spans.of("envoy")) >= 2 })
+	testkit.Eventually(t, "cupo has sent its span", func() bool { return len(spans.of("cupo")) > 0 })
 	tracer.Close()
 
 	ours := spans.of("cupo")

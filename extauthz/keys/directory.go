@@ -28,7 +28,7 @@ type Query struct {
 type Backend interface {
 	// Find returns ErrUnknown if there is no such key, and another error if it can't tell.
 	Find(context.Context, Query) (*Remote, error)
-	// Cached is the keys that it has found and still remembers, latest first.
+	// Cached returns the wanted keys among those that it has found, latest first.
 	Cached(wanted func(*Remote) bool) []*Remote
 }
 
@@ -62,7 +62,7 @@ func (d Directory) Identify(ctx context.Context, secret string, source Source, n
 			return nil, err
 		}
 		// The file's secret replaces the backend's, like any other field.
-		if key = remote.under(d.file()); key.HasSecret {
+		if key = remote.mergedWith(d.file()); key.HasSecret {
 			return nil, ErrUnknown
 		}
 	}
@@ -90,18 +90,18 @@ func (d Directory) ByIDs(ids []string) map[string]*Key {
 	}
 	if d.Lookup != nil && len(wanted) > 0 {
 		for _, remote := range slices.Backward(d.Lookup.Cached(func(r *Remote) bool { return wanted[r.key.ID] })) {
-			found[remote.key.ID] = remote.under(d.file())
+			found[remote.key.ID] = remote.mergedWith(d.file())
 		}
 	}
 	return found
 }
 
-// Assume is the key as if the backend had answered with only this id and
+// Assume returns the key as if the backend had answered with only this id and
 // account. It serves an operator who asks about a key that is not cached here.
 func (d Directory) Assume(id, accountName string) *Key {
 	remote := &Remote{key: Key{ID: id, Account: accountName, LookedUp: true}}
-	remote.key.join(account{})
-	return remote.under(d.file())
+	remote.key.setAccount(account{})
+	return remote.mergedWith(d.file())
 }
 
 // OfAccount is the keys of an account that ByID would find, by id. It scans them all.
@@ -111,8 +111,8 @@ func (d Directory) OfAccount(account string) []*Key {
 	}
 	var found []*Key
 	if d.Lookup != nil {
-		for _, remote := range d.Lookup.Cached(func(r *Remote) bool { return r.under(d.file()).Account == account }) {
-			if key := remote.under(d.file()); !key.HasSecret {
+		for _, remote := range d.Lookup.Cached(func(r *Remote) bool { return r.mergedWith(d.file()).Account == account }) {
+			if key := remote.mergedWith(d.file()); !key.HasSecret {
 				found = append(found, key)
 			}
 		}

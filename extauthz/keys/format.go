@@ -100,20 +100,20 @@ func (n *Name) UnmarshalText(text []byte) error {
 func (Name) JSONSchema() *jsonschema.Schema { return yamlfile.SchemaOf[string]() }
 
 // A Timestamp is a date or a time, in UTC unless it names a zone. Empty text is
-// the zero Moment.
+// the zero Timestamp.
 type Timestamp struct{ Time time.Time }
 
 // UnmarshalText reads YAML's timestamps, and those that SQL databases print.
-func (m *Timestamp) UnmarshalText(text []byte) error {
+func (t *Timestamp) UnmarshalText(text []byte) error {
 	written := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
 	if written = strings.ReplaceAll(written, "/", "-"); written == "" {
-		*m = Timestamp{}
+		*t = Timestamp{}
 		return nil
 	}
 	for _, clock := range []string{"", "T15:04:05", "T15:04"} {
 		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", "UTC"} {
 			if at, err := time.Parse("2006-1-2"+clock+zone, strings.ReplaceAll(written, " ", "")); err == nil {
-				m.Time = at.UTC()
+				t.Time = at.UTC()
 				return nil
 			}
 		}
@@ -122,6 +122,6 @@ func (m *Timestamp) UnmarshalText(text []byte) error {
 }
 
 // String is the date alone at midnight, and else RFC 3339.
-func (m Timestamp) String() string {
-	return strings.TrimSuffix(m.Time.UTC().Format(time.RFC3339), "T00:00:00Z")
+func (t Timestamp) String() string {
+	return strings.TrimSuffix(t.Time.UTC().Format(time.RFC3339), "T00:00:00Z")
 }

@@ -1,5 +1,5 @@
-// Package keys says who a secret belongs to: it loads keys.yaml, and lays that
-// file over the answers of a lookup backend.
+// Package keys says who a secret belongs to: it loads keys.yaml, and lets that
+// file override the answers of a lookup backend.
 package keys
 
 import (
@@ -23,7 +23,7 @@ type Key struct {
 
 	Revoked   bool
 	HasSecret bool // in the file; an entry with none overrides a looked-up key
-	LookedUp  bool // it is more than an entry of the file
+	LookedUp  bool // it came from the lookup backend
 }
 
 // Active reports whether the key is neither revoked nor expired.
@@ -43,8 +43,8 @@ type account struct {
 	limits Limits
 }
 
-// join completes a key with its account.
-func (k *Key) join(a account) {
+// setAccount fills in the account's settings and the key's two subjects.
+func (k *Key) setAccount(a account) {
 	k.Plan, k.AccountLimits = a.plan, a.limits
 	k.KeySubject = Subject(k.ID)
 	if k.Account == "" {
@@ -54,8 +54,8 @@ func (k *Key) join(a account) {
 	}
 }
 
-// over is l, and whatever of base it does not replace.
-func (l Limits) over(base Limits) Limits {
+// overlay returns base with l's quotas added, or replacing those of the same name.
+func (l Limits) overlay(base Limits) Limits {
 	if len(l) == 0 {
 		return base
 	}

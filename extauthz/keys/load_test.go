@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
@@ -32,9 +32,7 @@ func parse(text string) (*Set, error) { return Parse(yamlfile.New("keys.yaml", [
 func mustParse(t testing.TB, text string) *Set {
 	t.Helper()
 	set, err := parse(text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return set
 }
 
@@ -66,7 +64,7 @@ func TestAKeyWithNoAccountSharesNothingWithAnAccountOfItsName(t *testing.T) {
 	}
 }
 
-func TestASecretWorksUntilItsMoment(t *testing.T) {
+func TestASecretWorksUntilItEnds(t *testing.T) {
 	directory := Directory{Set: mustParse(t, sample)}
 	expiry, overlap := time.Date(2027, 6, 1, 0, 0, 0, 0, time.UTC), today.AddDate(0, 0, 1)
 	for _, step := range []struct {
@@ -108,12 +106,12 @@ func TestAFileWithNoKeysMustSaySo(t *testing.T) {
 	}
 }
 
-func TestFaultsNameTheirLineAndNeverASecret(t *testing.T) {
+func TestErrorsNameTheirLineAndNeverASecret(t *testing.T) {
 	for entries, want := range map[string]string{
 		"- {id: a}\n- {id: b}\n- {id: a}":                    `keys.yaml:4: duplicate id "a", already at keys.yaml:2; rename`,
 		"- {id: a, sha256: <one>}\n- {id: b, sha256: <one>}": `keys.yaml:3: key "b" has the same secret as "a"`,
 		"- {id: a, sha256: hunter2}":                         "keys.yaml:2: sha256: not 64 hex digits",
-		"- {id: a, sha256: " + ofNothing.String() + "}":      "an empty secret",
+		"- {id: a, sha256: " + emptyDigest.String() + "}":    "an empty secret",
 		"- {id: a, secret: hunter2}":                         `keys.yaml:2: unknown field "secret"`,
 		"- hunter2":                                          "keys.yaml:2: keys: found a single value",
 		"- {sha256: <one>}":                                  `"id" is missing`,
@@ -148,9 +146,7 @@ func TestReferencesPointAtWhatCupoYAMLMustHave(t *testing.T) {
 
 func write(t testing.TB, path, text string) string {
 	t.Helper()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(hashed(text)), 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	testkit.WriteFile(t, path, hashed(text))
 	return path
 }
 
@@ -177,16 +173,12 @@ func TestASecretMountIsReadAtOneVersion(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/..v1/a.yaml", "keys: [{id: a}]")
 	write(t, dir+"/..v2/b.yaml", "keys: [{id: b}, {id: c}]")
-	if err := errors.Join(os.Symlink("..v1", dir+"/..data"), os.Symlink("..data/a.yaml", dir+"/a.yaml")); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, errors.Join(os.Symlink("..v1", dir+"/..data"), os.Symlink("..data/a.yaml", dir+"/a.yaml")))
 	if set, err := Load(dir); err != nil || set.Len() != 1 {
 		t.Fatal(set, err)
 	}
 	// The kubelet has swapped ..data, but a.yaml still dangles and b.yaml has no link yet.
-	if err := errors.Join(os.Symlink("..v2", dir+"/..data_tmp"), os.Rename(dir+"/..data_tmp", dir+"/..data")); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, errors.Join(os.Symlink("..v2", dir+"/..data_tmp"), os.Rename(dir+"/..data_tmp", dir+"/..data")))
 	if set, err := Load(dir); err != nil || set.Len() != 2 {
 		t.Fatal(set, err)
 	}
@@ -195,27 +187,23 @@ func TestASecretMountIsReadAtOneVersion(t *testing.T) {
 func TestFilesPastTheLimitAreRefusedUnread(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"/a.yaml", "/b.yaml"} {
-		if err := os.Truncate(write(t, dir+name, ""), MaxSize/2+1); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.Truncate(write(t, dir+name, ""), MaxSize/2+1))
 	}
 	if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), "larger than the limit of 256 MiB") {
 		t.Fatal(err)
 	}
 }
 
-func TestAFileOfNothingButFaultsIsGivenUpOn(t *testing.T) {
+func TestAFileOfNothingButErrorsIsAbandoned(t *testing.T) {
 	_, err := parse("keys:\n" + strings.Repeat("- x\n", 1_000_000))
-	if faults, _ := errors.AsType[yamlfile.Errors](err); len(faults) == 0 || len(faults) > 50_000 || strings.Count(err.Error(), "\n") > 100 {
-		t.Fatal(len(faults), "faults")
+	if errs, _ := errors.AsType[yamlfile.Errors](err); len(errs) == 0 || len(errs) > 50_000 || strings.Count(err.Error(), "\n") > 100 {
+		t.Fatal(len(errs), "errors")
 	}
 }
 
 func TestTheSchemaAcceptsAFileAndRefusesATypo(t *testing.T) {
 	schema, err := Schema().Resolve(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	good := hashed(`{"keys": [{"id": 7, "sha256": "<one>", "expires": "2027-06-01", "policies": ["api"],
 		"limits": {"a.b": 1, "a.c": "unlimited", "a.d": {"limit": 1, "burst": 2}}}], "accounts": {"x": {"plan": "pro"}}}`)
 	for _, typo := range []string{"", "sha256", "unlimited", "burst", "plan"} {
@@ -224,9 +212,7 @@ func TestTheSchemaAcceptsAFileAndRefusesATypo(t *testing.T) {
 			text = strings.Replace(good, typo, typo+"x", 1)
 		}
 		var value map[string]any
-		if err := json.Unmarshal([]byte(text), &value); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, json.Unmarshal([]byte(text), &value))
 		_, loadErr := parse(text)
 		if err := schema.Validate(value); (err == nil) != (typo == "") || (loadErr == nil) != (typo == "") {
 			t.Errorf("%q: %v, %v", typo, err, loadErr)
@@ -256,9 +242,7 @@ func TestALargeSetIsCompactAndFindsEveryKey(t *testing.T) {
 	path := write(t, t.TempDir()+"/keys.yaml", many(n))
 	before := liveBytes()
 	set, err := Load(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	each := (liveBytes() - before) / n
 	if t.Logf("%d bytes a key", each); each > 170 {
 		t.Error("too many")

@@ -29,30 +29,30 @@ type quotaWithBurst struct {
 }
 
 // DecodeYAML reads any of the three forms.
-func (q *Quota) DecodeYAML(node yamlfile.Node) (faults yamlfile.Errors) {
-	var form quotaWithBurst
+func (q *Quota) DecodeYAML(node yamlfile.Node) (errs yamlfile.Errors) {
+	var written quotaWithBurst
 	switch {
 	case strings.EqualFold(node.Text(), "unlimited"):
 		*q = Quota{Unlimited: true}
 		return nil
 	case node.Kind() == yamlfile.Mapping:
-		faults = node.Decode(&form)
+		errs = node.Decode(&written)
 	default:
-		if faults = node.Decode(&form.Limit); faults != nil {
-			faults[0].Fix = "write a number as in 1000, unlimited, or {limit: 10, burst: 50}"
+		if errs = node.Decode(&written.Limit); errs != nil {
+			errs[0].Fix = "write a number as in 1000, unlimited, or {limit: 10, burst: 50}"
 		}
 	}
 	switch {
-	case faults != nil:
-		return faults
-	case form.Limit < 0 || form.Limit > counters.MaxLimit:
-		return node.NewErrors(fmt.Sprintf("%d is not between 0 and %d", form.Limit, counters.MaxLimit), "for no limit, write unlimited")
-	case form.Burst == nil:
-		*q = Quota{Limit: form.Limit}
-	case *form.Burst < 1 || *form.Burst > counters.MaxLimit:
-		return node.NewErrors(fmt.Sprintf("burst %d is not between 1 and %d", *form.Burst, counters.MaxLimit), "correct it, or leave it out")
+	case errs != nil:
+		return errs
+	case written.Limit < 0 || written.Limit > counters.MaxLimit:
+		return node.NewErrors(fmt.Sprintf("%d is not between 0 and %d", written.Limit, counters.MaxLimit), "for no limit, write unlimited")
+	case written.Burst == nil:
+		*q = Quota{Limit: written.Limit}
+	case *written.Burst < 1 || *written.Burst > counters.MaxLimit:
+		return node.NewErrors(fmt.Sprintf("burst %d is not between 1 and %d", *written.Burst, counters.MaxLimit), "correct it, or leave it out")
 	default:
-		*q = Quota{Limit: form.Limit, Burst: *form.Burst}
+		*q = Quota{Limit: written.Limit, Burst: *written.Burst}
 	}
 	return nil
 }

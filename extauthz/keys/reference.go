@@ -30,36 +30,31 @@ const (
 	PolicyName                        // in a key's `policies`
 )
 
-// References are the names for a check against cupo.yaml. Of those alike but
-// for their position, only the first thousand are kept.
+// References are the names for a check against cupo.yaml. Of those that
+// differ only in their position, the first thousand are kept.
 func (s *Set) References() []Reference { return s.references }
 
 // References are the names in the backend's answer. They have no position.
 func (r *Remote) References() []Reference {
 	k := &r.key
-	return append(k.references(nil), account{k.Plan, k.AccountLimits}.references(nil)...)
+	return append(k.references(&keyEntry{}), account{k.Plan, k.AccountLimits}.references(&accountEntry{})...)
 }
 
-// references are the names in the key's own fields. entry, if not nil, gives
-// their positions.
+// references are the names in the key's own fields. entry gives their positions.
 func (k *Key) references(entry *keyEntry) (all []Reference) {
-	if k.Limits == nil && k.Policies == nil {
+	if k.Limits == nil && k.Policies == nil { // most keys; sorting even no names allocates
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(k.Limits)) {
 		policy, _, _ := strings.Cut(name, ".")
-		reference := Reference{
-			Kind: KeyLimit, Name: name, Quota: k.Limits[name],
+		all = append(all, Reference{
+			Position: entry.Limits[name].Position, Kind: KeyLimit, Name: name, Quota: k.Limits[name],
 			InAccount: k.Account != "", Excluded: k.Policies != nil && !slices.Contains(k.Policies, policy),
-		}
-		if entry != nil {
-			reference.Position = entry.Limits[name].Position
-		}
-		all = append(all, reference)
+		})
 	}
 	for i, name := range k.Policies {
 		reference := Reference{Kind: PolicyName, Name: name}
-		if entry != nil {
+		if i < len(entry.Policies) {
 			reference.Position = entry.Policies[i].Position
 		}
 		all = append(all, reference)
@@ -67,12 +62,8 @@ func (k *Key) references(entry *keyEntry) (all []Reference) {
 	return all
 }
 
-// references are the names in an account's settings. entry, if not nil, gives
-// their positions.
+// references are the names in an account's settings. entry gives their positions.
 func (a account) references(entry *accountEntry) (all []Reference) {
-	if entry == nil {
-		entry = &accountEntry{}
-	}
 	for _, name := range slices.Sorted(maps.Keys(a.limits)) {
 		all = append(all, Reference{Position: entry.Limits[name].Position, Kind: AccountLimit, Name: name, Quota: a.limits[name]})
 	}

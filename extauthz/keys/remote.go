@@ -13,7 +13,7 @@ import (
 // A Remote is a key as a Backend gave it.
 type Remote struct {
 	key    Key
-	merged atomic.Pointer[merged] // with the Set that was last asked for
+	merged atomic.Pointer[merged] // caches the result of mergedWith for the latest Set
 }
 
 type merged struct {
@@ -27,7 +27,7 @@ type reply struct {
 }
 
 // ParseRemote reads a backend's reply about the secret with this digest. It is
-// as strict as a file: ignoring "disabled": true would let a stranger in.
+// as strict as a file: ignoring "disabled": true would let a disabled key in.
 func ParseRemote(body []byte, digest Digest) (*Remote, error) {
 	if !json.Valid(body) {
 		return nil, errors.New("the reply is not JSON")
@@ -50,21 +50,21 @@ func ParseRemote(body []byte, digest Digest) (*Remote, error) {
 		}
 	}
 	remote.key.LookedUp = true
-	remote.key.join(r.AccountSettings.account())
+	remote.key.setAccount(r.AccountSettings.account())
 	return remote, nil
 }
 
 // ID is the id that the backend gave.
 func (r *Remote) ID() string { return r.key.ID }
 
-// Shows reports whether the key's id, account or plan is the secret with this
+// ExposesSecret reports whether the key's id, account or plan is the secret with this
 // digest. Those go into headers and logs.
-func (r *Remote) Shows(digest Digest) bool {
+func (r *Remote) ExposesSecret(digest Digest) bool {
 	return slices.ContainsFunc([]string{r.key.ID, r.key.Account, r.key.Plan}, func(name string) bool { return DigestOf(name) == digest })
 }
 
-// under is the key once the file's entries for it and its account are laid over it.
-func (r *Remote) under(file *Set) *Key {
+// mergedWith returns the key, overridden by the file's entries for it and its account.
+func (r *Remote) mergedWith(file *Set) *Key {
 	m := r.merged.Load()
 	if m == nil || m.generation != file.generation {
 		m = &merged{generation: file.generation, key: r.merge(file)}
@@ -75,7 +75,7 @@ func (r *Remote) under(file *Set) *Key {
 
 func (r *Remote) merge(file *Set) *Key {
 	entry := file.ByID(r.key.ID)
-	if entry == nil && !file.HasAccount(r.key.Account) {
+	if _, hasAccount := file.accounts[r.key.Account]; entry == nil && !hasAccount {
 		return &r.key
 	}
 	key, shared := r.key, account{plan: r.key.Plan, limits: r.key.AccountLimits}
@@ -89,10 +89,10 @@ func (r *Remote) merge(file *Set) *Key {
 		if !entry.Expires.IsZero() {
 			key.Expires = entry.Expires
 		}
-		key.Limits = entry.Limits.over(key.Limits)
+		key.Limits = entry.Limits.overlay(key.Limits)
 		key.Revoked, key.HasSecret = key.Revoked || entry.Revoked, entry.HasSecret
 	}
 	own := file.accounts[key.Account]
-	key.join(account{plan: cmp.Or(own.plan, shared.plan), limits: own.limits.over(shared.limits)})
+	key.setAccount(account{plan: cmp.Or(own.plan, shared.plan), limits: own.limits.overlay(shared.limits)})
 	return &key
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 // A oneKey backend knows one key, under the secret "one".
@@ -27,9 +29,7 @@ func (b oneKey) Cached(wanted func(*Remote) bool) []*Remote {
 func backendWith(t *testing.T, reply string) oneKey {
 	t.Helper()
 	remote, err := ParseRemote([]byte(hashed(reply)), DigestOf("one"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return oneKey{remote}
 }
 

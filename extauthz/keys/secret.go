@@ -45,13 +45,13 @@ func (d *Digest) UnmarshalText(text []byte) error {
 	if err != nil || len(decoded) != len(d) {
 		return errors.New(`not 64 hex digits; write the secret's SHA-256, from: printf %s "$SECRET" | sha256sum`)
 	}
-	if *d = Digest(decoded); *d == ofNothing {
+	if *d = Digest(decoded); *d == emptyDigest {
 		return errors.New("this is the SHA-256 of an empty secret; hash the real one")
 	}
 	return nil
 }
 
-var ofNothing = DigestOf("")
+var emptyDigest = DigestOf("")
 
 // JSONSchema describes a digest in hex.
 func (Digest) JSONSchema() *jsonschema.Schema {

@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"math/bits"
@@ -14,15 +15,15 @@ import (
 // A Set is the keys of one load, and never changes. It is sorted slices rather
 // than maps, which would take half as much memory again. The zero Set is empty.
 type Set struct {
-	generation uint64  // tells Sets apart without keeping an old one alive
+	generation uint64  // identifies the Set to a cache, where a pointer would keep an old Set in memory
 	table              // in the files' order
 	byID       []int32 // indexes in the table
 	secrets    []secret
-	buckets    []int32 // where the secrets with each prefix start
-	shift      int     // leaves a digest's prefix
+	buckets    []int32 // for each prefix of a digest, where its secrets start
+	shift      int     // shifting a digest's first 64 bits right by this gives its prefix
 	accounts   map[string]account
 	references []Reference
-	doubts     []doubt
+	findings   []finding
 }
 
 type secret struct {
@@ -43,12 +44,6 @@ func (s *Set) All() iter.Seq[*Key] {
 			}
 		}
 	}
-}
-
-// HasAccount reports whether `accounts` has an entry of that name.
-func (s *Set) HasAccount(name string) bool {
-	_, found := s.accounts[name]
-	return found
 }
 
 // ByID is the entry with this id, or nil.
@@ -87,18 +82,8 @@ func (s *Set) index() {
 	for i := range s.byID {
 		s.byID[i] = int32(i)
 	}
-	slices.SortFunc(s.byID, func(a, b int32) int {
-		if order := strings.Compare(s.id(a), s.id(b)); order != 0 {
-			return order
-		}
-		return int(a - b)
-	})
-	slices.SortFunc(s.secrets, func(a, b secret) int {
-		if order := bytes.Compare(a.digest[:], b.digest[:]); order != 0 {
-			return order
-		}
-		return int(a.key - b.key)
-	})
+	slices.SortFunc(s.byID, func(a, b int32) int { return cmp.Or(strings.Compare(s.id(a), s.id(b)), int(a-b)) })
+	slices.SortFunc(s.secrets, func(a, b secret) int { return cmp.Or(bytes.Compare(a.digest[:], b.digest[:]), int(a.key-b.key)) })
 	width := bits.Len(uint(len(s.secrets) / 2)) // a secret or two to a bucket
 	s.shift, s.buckets = 64-width, make([]int32, 1<<width+1)
 	for i := range s.secrets {

@@ -10,30 +10,30 @@ import (
 // A table holds Keys as records without pointers, which the garbage collector
 // need not visit. As Keys, 100,000 of them would hold up requests at each cycle.
 type table struct {
-	records  []record
-	names    strings.Builder // each id, followed by its account
-	terms    []terms
-	settings []account
+	records   []record
+	names     strings.Builder // each id, followed by its account
+	overrides []overrides
+	settings  []account
 }
 
 type record struct {
-	expires             int64 // in Unix microseconds
-	namesAt             uint32
-	terms, account      int32 // one more than an index, or 0 for none
+	expires             int64  // in Unix microseconds
+	namesAt             uint32 // an offset in names
+	overrides, account  int32  // an index in the table's overrides or settings, plus one; 0 for none
 	idSize, accountSize uint16
 
 	keySubject, accountSubject counters.Subject
 	revoked, hasSecret         bool
 }
 
-// terms are what few keys have of their own.
-type terms struct {
+// overrides are the fields that few keys have, kept apart as they hold pointers.
+type overrides struct {
 	policies []string
 	limits   Limits
 }
 
 func (t *table) add(k *Key) {
-	k.join(account{})
+	k.setAccount(account{})
 	r := record{
 		expires: k.Expires.UnixMicro(), namesAt: uint32(t.names.Len()), idSize: uint16(len(k.ID)), accountSize: uint16(len(k.Account)),
 		keySubject: k.KeySubject, accountSubject: k.AccountSubject, revoked: k.Revoked, hasSecret: k.HasSecret,
@@ -41,14 +41,14 @@ func (t *table) add(k *Key) {
 	t.names.WriteString(k.ID)
 	t.names.WriteString(k.Account)
 	if k.Policies != nil || k.Limits != nil {
-		t.terms = append(t.terms, terms{k.Policies, k.Limits})
-		r.terms = int32(len(t.terms))
+		t.overrides = append(t.overrides, overrides{k.Policies, k.Limits})
+		r.overrides = int32(len(t.overrides))
 	}
 	t.records = append(t.records, r)
 }
 
-// join gives each key its account's settings, once all have been added.
-func (t *table) join(accounts map[string]account) {
+// linkAccounts gives each key its account's settings, once all have been added.
+func (t *table) linkAccounts(accounts map[string]account) {
 	places := make(map[string]int32, len(accounts))
 	for name, a := range accounts {
 		t.settings = append(t.settings, a)
@@ -78,8 +78,8 @@ func (t *table) key(i int32) *Key {
 		Revoked: r.revoked, HasSecret: r.hasSecret,
 	}
 	k.ID, k.Account = t.namesOf(i)
-	if r.terms > 0 {
-		k.Policies, k.Limits = t.terms[r.terms-1].policies, t.terms[r.terms-1].limits
+	if r.overrides > 0 {
+		k.Policies, k.Limits = t.overrides[r.overrides-1].policies, t.overrides[r.overrides-1].limits
 	}
 	if r.account > 0 {
 		k.Plan, k.AccountLimits = t.settings[r.account-1].plan, t.settings[r.account-1].limits

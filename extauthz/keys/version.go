@@ -18,12 +18,13 @@ type Version struct {
 	files map[string]outline // by base name, as Kubernetes gives each version a new folder
 }
 
-// An outline describes a file in less memory than its text would take.
+// An outline has a checksum for each line of a file. That is enough to recognise
+// a truncated copy, and takes less memory than the text.
 type outline struct {
 	path       string
 	lines      []line // those that are not empty
 	unfinished bool   // the last line may be only the start of a line
-	first, end int32  // its keys, in the Set's table
+	first, end int32  // the range of its keys in the Set's table
 }
 
 type line struct{ length, checksum uint32 }
@@ -85,12 +86,12 @@ func (o outline) isStartOf(whole outline) bool {
 // A file that loses fewer keys than this is more likely edited than cut.
 const manyKeys = 20
 
-// CutShort is an error if v looks like a copy of inForce that stopped part-way:
-// a file is only the start of what it was, and so revives a key or drops most of
-// them. With a lookup backend, a key is revived by the loss of its entry too.
+// CutShort returns an error if v looks like a truncated copy of inForce: a file is
+// a prefix of what it was, and that drops most of the keys, or makes a revoked or
+// expired key work again. With a lookup backend, losing the key's entry does that too.
 func (v *Version) CutShort(inForce *Version, hasLookup bool, now time.Time) error {
 	var (
-		faults       yamlfile.Errors
+		errs         yamlfile.Errors
 		cut          []string
 		droppedInAll int
 	)
@@ -112,16 +113,16 @@ func (v *Version) CutShort(inForce *Version, hasLookup bool, now time.Time) erro
 			}
 		}
 		if revived != "" {
-			faults = append(faults, cutShort(at, fmt.Sprintf("let the revoked or expired key %q in again", revived)))
+			errs = append(errs, cutShort(at, fmt.Sprintf("let the revoked or expired key %q in again", revived)))
 		} else if had := int(whole.end - whole.first); isMost(dropped, had) {
-			faults = append(faults, cutShort(at, fmt.Sprintf("drop %d of its %d keys", dropped, had)))
+			errs = append(errs, cutShort(at, fmt.Sprintf("drop %d of its %d keys", dropped, had)))
 		}
 		cut, droppedInAll = append(cut, file.path), droppedInAll+dropped
 	}
-	if faults == nil && isMost(droppedInAll, inForce.Len()) {
-		faults = append(faults, cutShort(yamlfile.Position{File: slices.Min(cut)}, fmt.Sprintf("drop, with others like it, %d of %d keys", droppedInAll, inForce.Len())))
+	if errs == nil && isMost(droppedInAll, inForce.Len()) {
+		errs = append(errs, cutShort(yamlfile.Position{File: slices.Min(cut)}, fmt.Sprintf("drop, with others like it, %d of %d keys", droppedInAll, inForce.Len())))
 	}
-	return faults.Err()
+	return errs.Err()
 }
 
 func isMost(dropped, of int) bool { return dropped >= manyKeys && 2*dropped > of }
@@ -133,15 +134,15 @@ func cutShort(at yamlfile.Position, effect string) yamlfile.Error {
 // Changes count the ids that came and went between two sets.
 type Changes struct {
 	Added, Removed int
-	Revoked        int // marked so now, and not before
+	Revoked        int // revoked now, and not before
 }
 
 // Since compares s with an earlier set.
 func (s *Set) Since(old *Set) (c Changes) {
-	rest := old.byID
+	rest := old.byID // both sets are walked in the order of their ids
 	for _, i := range s.byID {
 		for len(rest) > 0 && old.id(rest[0]) < s.id(i) {
-			c.Removed, rest = c.Removed+1, rest[1:]
+			rest = rest[1:]
 		}
 		wasRevoked := false
 		if len(rest) > 0 && old.id(rest[0]) == s.id(i) {
@@ -153,6 +154,6 @@ func (s *Set) Since(old *Set) (c Changes) {
 			c.Revoked++
 		}
 	}
-	c.Removed += len(rest)
+	c.Removed = old.Len() + c.Added - s.Len()
 	return c
 }

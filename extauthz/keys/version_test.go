@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 )
 
@@ -20,9 +21,7 @@ func versionOf(texts ...string) (*Version, error) {
 func mustVersion(t *testing.T, texts ...string) *Version {
 	t.Helper()
 	v, err := versionOf(texts...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return v
 }
 

@@ -74,11 +74,11 @@ func mentions(err error, body []byte, secret string) bool {
 }
 
 func (b *backend) post(secret string, digest keys.Digest) ([]byte, error) {
-	question := map[Send]string{SendSHA256: digest.String()}
+	fields := map[Send]string{SendSHA256: digest.String()}
 	if b.Send == SendSecret {
-		question = map[Send]string{SendSecret: secret}
+		fields = map[Send]string{SendSecret: secret}
 	}
-	text, err := json.Marshal(question)
+	text, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func serve(t testing.TB, send Send, log io.Writer, handler http.HandlerFunc) key
 	return keys.Directory{Lookup: client}
 }
 
-func TestTheQuestionIsAPostWithTheToken(t *testing.T) {
+func TestALookupIsAPostWithTheToken(t *testing.T) {
 	for send, body := range map[Send]string{
 		SendSHA256: `{"sha256":"` + keys.DigestOf(secret).String() + `"}`,
 		SendSecret: `{"secret":"` + secret + `"}`,

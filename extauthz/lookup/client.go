@@ -3,7 +3,6 @@
 package lookup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -23,20 +22,21 @@ import (
 const (
 	maxKnown   = 1_000_000
 	maxMissing = 50_000
-	// A key that is too old to trust is still known, for the choice of a lane.
-	remembered = 24 * time.Hour
+	// A key that is too old to trust stays cached this much longer, so that its
+	// next lookup still goes through the bulkhead of known keys.
+	expiredKeyLife = 24 * time.Hour
 
 	retryPause     = time.Second // after a failure to refresh one key
-	probesWhenDown = 10          // a second
+	probesWhenDown = 10          // refreshes a second while the backend is failing
 
-	// An answer that came after its request had given up stands in for the next
-	// late one for this long, even past the TTL. Otherwise a TTL shorter than the
-	// client's pause would make a slow backend's answers useless.
+	// If a lookup times out, and the previous answer was late too, that answer is
+	// used if it is younger than this, even past the TTL. Otherwise, with a TTL
+	// shorter than the gap between requests, a slow backend would serve no request.
 	lateAnswerLife = 10 * time.Second
 )
 
-// ErrBusy is the answer for a key that was not asked about, to spare the backend.
-var ErrBusy = errors.New("lookup: too many unknown keys at once")
+// errBusy is the answer for a key that was not asked about, to spare the backend.
+var errBusy = errors.New("lookup: too many unknown keys at once")
 
 var errSlow = errors.New("lookup: the backend did not answer in time")
 
@@ -44,19 +44,19 @@ var errSlow = errors.New("lookup: the backend did not answer in time")
 // it has found for Stale longer if the backend fails. Keys and 404s have caches
 // of their own, so that made-up keys push out only each other.
 type Client struct {
-	backend atomic.Pointer[backend]
-	log     *slog.Logger
-	known   *otter.Cache[keys.Digest, *entry]
-	missing *otter.Cache[keys.Digest, *entry]
-	check   Check
-	lanes   *lanes
+	backend   atomic.Pointer[backend]
+	log       *slog.Logger
+	known     *otter.Cache[keys.Digest, *entry]
+	missing   *otter.Cache[keys.Digest, *entry]
+	check     Check
+	bulkheads *bulkheads
 
 	mu      sync.Mutex
 	flights map[keys.Digest]*flight
 
-	failing, slow              streak // of the questions about known keys
-	probes                     *rate.Limiter
-	complaints, lateComplaints rate.Sometimes
+	failing, slow       breaker // of the lookups of known keys
+	probes              *rate.Limiter
+	failureLog, lateLog rate.Sometimes
 
 	found, notFound, failed, late, mismatched, turnedAway, servedStale atomic.Uint64
 }
@@ -69,7 +69,7 @@ type entry struct {
 	remote   *keys.Remote // nil for a 404
 	asked    time.Time
 	late     bool                      // it came after the timeout
-	failedAt atomic.Pointer[time.Time] // the last try to refresh it
+	failedAt atomic.Pointer[time.Time] // when a refresh last failed
 }
 
 func (e *entry) isKey() bool { return e != nil && e.remote != nil }
@@ -81,29 +81,29 @@ func (e *entry) answer() (*keys.Remote, error) {
 	return e.remote, nil
 }
 
-// New is a Client with an empty cache. A nil log is the default one.
-// An answer that fails check is reported, and used all the same.
+// New returns a Client with an empty cache. An answer that fails check is
+// logged, and used all the same.
 func New(config Config, check Check, log *slog.Logger) *Client {
 	return newClient(config, check, log, newTransport())
 }
 
 func newClient(config Config, check Check, log *slog.Logger, transport http.RoundTripper) *Client {
 	c := &Client{
-		log:            cmp.Or(log, slog.Default()),
-		missing:        otter.Must(&otter.Options[keys.Digest, *entry]{MaximumSize: maxMissing}),
-		check:          check,
-		lanes:          newLanes(),
-		flights:        map[keys.Digest]*flight{},
-		probes:         rate.NewLimiter(probesWhenDown, probesWhenDown),
-		complaints:     rate.Sometimes{Interval: 10 * time.Second},
-		lateComplaints: rate.Sometimes{Interval: time.Minute},
+		log:        log,
+		missing:    otter.Must(&otter.Options[keys.Digest, *entry]{MaximumSize: maxMissing}),
+		check:      check,
+		bulkheads:  newBulkheads(),
+		flights:    map[keys.Digest]*flight{},
+		probes:     rate.NewLimiter(probesWhenDown, probesWhenDown),
+		failureLog: rate.Sometimes{Interval: 10 * time.Second},
+		lateLog:    rate.Sometimes{Interval: time.Minute},
 	}
 	c.backend.Store(newBackend(config, transport))
 	c.known = otter.Must(&otter.Options[keys.Digest, *entry]{
 		MaximumSize: maxKnown,
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(otter.Entry[keys.Digest, *entry]) time.Duration {
 			b := c.backend.Load()
-			return b.TTL + b.Stale + remembered
+			return b.TTL + b.Stale + expiredKeyLife
 		}),
 	})
 	return c
@@ -129,7 +129,7 @@ func (c *Client) Close() {
 // Find returns the key that has the query's secret, or keys.ErrUnknown, or why it can't tell.
 func (c *Client) Find(ctx context.Context, q keys.Query) (*keys.Remote, error) {
 	b := c.backend.Load()
-	last, fresh := c.recall(q.Digest, q.Time)
+	last, fresh := c.lastAnswer(q.Digest, q.Time)
 	switch {
 	case fresh:
 		return last.answer()
@@ -141,7 +141,7 @@ func (c *Client) Find(ctx context.Context, q keys.Query) (*keys.Remote, error) {
 	}
 	remote, err := c.start(q).wait(ctx, b.Timeout)
 	switch {
-	case errors.Is(err, ErrBusy):
+	case errors.Is(err, errBusy):
 		c.turnedAway.Add(1)
 	case errors.Is(err, errSlow) && last != nil && last.late && q.Time.Sub(last.asked) < lateAnswerLife:
 		return last.answer()
@@ -150,16 +150,16 @@ func (c *Client) Find(ctx context.Context, q keys.Query) (*keys.Remote, error) {
 }
 
 // refresh asks again about a known key, and falls back on its stale answer.
-// Waiting for the fresh one is what bounds a revocation by the TTL, so that is
-// skipped only where the backend has just failed or been too slow.
+// It waits for the fresh one, so that a revocation takes effect within the TTL,
+// unless the backend has just failed or been too slow.
 func (c *Client) refresh(ctx context.Context, q keys.Query, stale *entry) (*keys.Remote, error) {
 	switch {
 	case within(stale.failedAt.Load(), retryPause):
-	case c.failing.ongoing():
+	case c.failing.isOpen():
 		if c.probes.Allow() {
 			c.start(q)
 		}
-	case c.slow.ongoing():
+	case c.slow.isOpen():
 		c.start(q)
 	default:
 		f := c.start(q)
@@ -171,10 +171,11 @@ func (c *Client) refresh(ctx context.Context, q keys.Query, stale *entry) (*keys
 	return stale.remote, nil
 }
 
+// answered reports whether the backend gave a key or a 404.
 func answered(err error) bool { return err == nil || errors.Is(err, keys.ErrUnknown) }
 
-// recall gives the last answer about a key, or nil, and whether it is within the TTL.
-func (c *Client) recall(digest keys.Digest, now time.Time) (last *entry, fresh bool) {
+// lastAnswer returns the last answer about a key, or nil, and whether it is within the TTL.
+func (c *Client) lastAnswer(digest keys.Digest, now time.Time) (last *entry, fresh bool) {
 	last, ok := c.known.GetIfPresent(digest)
 	if !ok {
 		last, ok = c.missing.GetIfPresent(digest)
@@ -200,10 +201,10 @@ func (c *Client) Cached(wanted func(*keys.Remote) bool) []*keys.Remote {
 
 // Stats are totals since New, but for Cached.
 type Stats struct {
-	Found, NotFound, Failed uint64 // questions to the backend
+	Found, NotFound, Failed uint64 // lookups to the backend
 	Late                    uint64 // answers that took longer than the timeout
 	Mismatched              uint64 // answers that failed the Check
-	TurnedAway              uint64 // requests that got ErrBusy
+	TurnedAway              uint64 // requests that got errBusy
 	ServedStale             uint64 // requests let in on an answer older than the TTL
 	Cached                  int    // known keys
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
-// A world is a Client, and a backend in memory that knows each secret that
+// A fixture is a Client, and a backend in memory that knows each secret that
 // starts with "real". Its tests run on synctest's clock.
-type world struct {
+type fixture struct {
 	*testing.T
 	client *Client
 
@@ -31,40 +31,40 @@ type world struct {
 
 func anyAnswer(*keys.Remote) error { return nil }
 
-func inWorld(t *testing.T, config Config, test func(*world)) {
+func withFixture(t *testing.T, config Config, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, latency: 5 * time.Millisecond, broken: map[string]bool{}, revoked: map[string]bool{}}
+		w := &fixture{T: t, latency: 5 * time.Millisecond, broken: map[string]bool{}, revoked: map[string]bool{}}
 		config.URL, config.Send = "http://backend.invalid/keys", SendSecret
 		w.client = newClient(config, anyAnswer, slog.New(slog.DiscardHandler), w)
 		test(w)
-		time.Sleep(2 * config.lifetime()) // for flights to land
+		time.Sleep(2 * config.lifetime()) // for flights to finish
 		w.client.Close()
 	})
 }
 
-func (w *world) set(change func()) {
+func (w *fixture) set(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
 }
 
-func (w *world) questions() (n int) {
+func (w *fixture) lookups() (n int) {
 	w.set(func() { n = w.asked })
 	return n
 }
 
-func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
-	var question struct{ Secret string }
-	if err := json.NewDecoder(request.Body).Decode(&question); err != nil {
+func (w *fixture) RoundTrip(request *http.Request) (*http.Response, error) {
+	var body struct{ Secret string }
+	if err := json.NewDecoder(request.Body).Decode(&body); err != nil {
 		return nil, err
 	}
 	status, latency := http.StatusOK, time.Duration(0)
 	w.set(func() {
 		w.asked, w.busy, w.mostBusy, latency = w.asked+1, w.busy+1, max(w.mostBusy, w.busy+1), w.latency
-		if w.broken["*"] || w.broken[question.Secret] {
+		if w.broken["*"] || w.broken[body.Secret] {
 			status = http.StatusInternalServerError
-		} else if !strings.HasPrefix(question.Secret, "real") || w.revoked[question.Secret] {
+		} else if !strings.HasPrefix(body.Secret, "real") || w.revoked[body.Secret] {
 			status = http.StatusNotFound
 		}
 	})
@@ -82,7 +82,7 @@ func query(secret string, source keys.Source) keys.Query {
 }
 
 // try gives the status that a client would see, and how long it waited.
-func (w *world) try(secret string) (int, time.Duration) {
+func (w *fixture) try(secret string) (int, time.Duration) {
 	start := time.Now()
 	_, err := keys.Directory{Lookup: w.client}.Identify(w.Context(), secret, keys.Source{}, start)
 	switch {
@@ -94,7 +94,7 @@ func (w *world) try(secret string) (int, time.Duration) {
 	return 503, time.Since(start)
 }
 
-func (w *world) expect(secret string, want int) time.Duration {
+func (w *fixture) expect(secret string, want int) time.Duration {
 	w.Helper()
 	got, took := w.try(secret)
 	if got != want {
@@ -103,15 +103,15 @@ func (w *world) expect(secret string, want int) time.Duration {
 	return took
 }
 
-func (w *world) expectQuestions(want int) {
+func (w *fixture) expectLookups(want int) {
 	w.Helper()
-	if got := w.questions(); got != want {
+	if got := w.lookups(); got != want {
 		w.Errorf("the backend was asked %d times, want %d", got, want)
 	}
 }
 
 func TestAKeyIsLoadedOnceForAllItsRequests(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		var all sync.WaitGroup
 		for range 500 {
 			all.Go(func() { w.expect("real", 200) })
@@ -121,12 +121,12 @@ func TestAKeyIsLoadedOnceForAllItsRequests(t *testing.T) {
 		time.Sleep(Defaults.TTL - time.Second)
 		w.expect("real", 200)
 		w.expect("made-up", 401)
-		w.expectQuestions(2)
+		w.expectLookups(2)
 	})
 }
 
 func TestARevocationOrANewKeyTakesOneTTL(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		w.set(func() { w.revoked["real-new"] = true })
 		w.expect("real-new", 401)
 		took := w.expect("real", 200)
@@ -142,7 +142,7 @@ func TestARevocationOrANewKeyTakesOneTTL(t *testing.T) {
 }
 
 func TestKnownKeysOutliveTheBackendByStale(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		end := time.Now().Add(Defaults.TTL + Defaults.Stale)
 		w.expect("real", 200)
 		w.set(func() { w.broken["*"] = true })
@@ -161,7 +161,7 @@ func TestKnownKeysOutliveTheBackendByStale(t *testing.T) {
 func TestAHangingBackendSoonStopsDelayingKnownKeys(t *testing.T) {
 	config := Defaults
 	config.Timeout = time.Second // longer than Envoy would wait
-	inWorld(t, config, func(w *world) {
+	withFixture(t, config, func(w *fixture) {
 		for i := range 200 {
 			w.expect(fmt.Sprint("real", i), 200)
 		}
@@ -173,17 +173,17 @@ func TestAHangingBackendSoonStopsDelayingKnownKeys(t *testing.T) {
 			}
 			time.Sleep(5 * time.Millisecond)
 		}
-		if asked := w.questions(); asked > 150 {
+		if asked := w.lookups(); asked > 150 {
 			w.Errorf("asked %d times in 11 s", asked)
 		}
 		w.set(func() { w.latency, w.revoked["real7"] = time.Millisecond, true })
-		time.Sleep(2*config.lifetime() + streakMemory)
+		time.Sleep(2*config.lifetime() + breakerTimeout)
 		w.expect("real7", 401)
 	})
 }
 
 func TestOneKeyThatBreaksTheBackendHoldsBackNoRevocation(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		w.expect("real-odd", 200)
 		w.expect("real", 200)
 		w.set(func() { w.broken["real-odd"], w.broken["odd"], w.revoked["real"] = true, true, true })
@@ -197,19 +197,19 @@ func TestOneKeyThatBreaksTheBackendHoldsBackNoRevocation(t *testing.T) {
 }
 
 func TestAClientThatGivesUpDoesNotFailTheOthers(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		ctx, cancel := context.WithTimeout(w.Context(), time.Millisecond)
 		defer cancel()
 		if _, err := w.client.Find(ctx, query("real", keys.Source{})); !errors.Is(err, context.DeadlineExceeded) {
 			w.Error(err)
 		}
 		w.expect("real", 200)
-		w.expectQuestions(1)
+		w.expectLookups(1)
 	})
 }
 
 func TestRealKeysWarmAColdCacheWithNoBudget(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		var all sync.WaitGroup
 		for i := range 3000 { // 4,000 a second
 			all.Go(func() { w.expect(fmt.Sprint("real", i), 200) })
@@ -220,7 +220,7 @@ func TestRealKeysWarmAColdCacheWithNoBudget(t *testing.T) {
 }
 
 // flood sends 10,000 made-up keys a second, each of them repeats times.
-func (w *world) flood(span time.Duration, repeats int) (wait func()) {
+func (w *fixture) flood(span time.Duration, repeats int) (wait func()) {
 	var all sync.WaitGroup
 	all.Go(func() {
 		for i := range int(span / (100 * time.Microsecond)) {
@@ -238,7 +238,7 @@ func (w *world) flood(span time.Duration, repeats int) (wait func()) {
 func TestAFloodSparesTheBackendAndKnownKeys(t *testing.T) {
 	config := Defaults
 	config.TTL = time.Second
-	inWorld(t, config, func(w *world) {
+	withFixture(t, config, func(w *fixture) {
 		w.expect("real", 200)
 		w.expect("real-leaked", 200)
 		w.set(func() { w.revoked["real-leaked"] = true })
@@ -252,15 +252,15 @@ func TestAFloodSparesTheBackendAndKnownKeys(t *testing.T) {
 		w.expect("real-leaked", 401)
 		wait()
 		stats := w.client.Stats()
-		if w.questions() > 600+3*300+48+32 || w.mostBusy > 49+16 || stats.ServedStale > 0 || stats.TurnedAway == 0 {
-			w.Errorf("asked %d times, %d at once: %+v", w.questions(), w.mostBusy, stats)
+		if w.lookups() > 600+3*300+48+32 || w.mostBusy > 49+16 || stats.ServedStale > 0 || stats.TurnedAway == 0 {
+			w.Errorf("asked %d times, %d at once: %+v", w.lookups(), w.mostBusy, stats)
 		}
 	})
 }
 
 func TestANewRealKeyGetsThroughAFloodByRetrying(t *testing.T) {
 	for repeats, tries := range map[int]int{1: 2, 3: 4} {
-		inWorld(t, Defaults, func(w *world) {
+		withFixture(t, Defaults, func(w *fixture) {
 			wait := w.flood(2*time.Second, repeats)
 			time.Sleep(time.Second)
 			in := 0
@@ -283,7 +283,7 @@ func TestANewRealKeyGetsThroughAFloodByRetrying(t *testing.T) {
 }
 
 func TestMadeUpKeysFillOnlyTheirOwnBoundedCache(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		w.expect("real", 200)
 		for i := range maxMissing + 5000 {
 			w.expect(fmt.Sprint("made-up", i), 401)
@@ -298,7 +298,7 @@ func TestMadeUpKeysFillOnlyTheirOwnBoundedCache(t *testing.T) {
 }
 
 func TestNewSettingsKeepTheCacheUnlessTheBackendChanges(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		w.expect("real", 200)
 		config := w.client.backend.Load().Config
 		config.Token, config.TTL = "rotated", time.Second
@@ -306,10 +306,10 @@ func TestNewSettingsKeepTheCacheUnlessTheBackendChanges(t *testing.T) {
 			w.Fatal("refused a new token")
 		}
 		w.expect("real", 200)
-		w.expectQuestions(1)
+		w.expectLookups(1)
 		time.Sleep(time.Second)
 		w.expect("real", 200)
-		w.expectQuestions(2)
+		w.expectLookups(2)
 		if config.URL += "/v2"; w.client.Reconfigure(config) {
 			w.Error("kept one backend's answers for another")
 		}
@@ -321,7 +321,7 @@ func TestALateAnswerServesTheNextRequest(t *testing.T) {
 		for _, times := range [][2]time.Duration{{Defaults.TTL, Defaults.Stale}, {Defaults.TTL, 0}, {0, 0}} {
 			config := Defaults
 			config.TTL, config.Stale = times[0], times[1]
-			inWorld(t, config, func(w *world) {
+			withFixture(t, config, func(w *fixture) {
 				w.latency = latency
 				for secret, want := range map[string]int{"real": 200, "made-up": 401} {
 					if took := w.expect(secret, 503); took != config.Timeout {
@@ -344,7 +344,7 @@ func TestALateAnswerServesTheNextRequest(t *testing.T) {
 }
 
 func TestASlowBackendStillRevokesManyKeysAtOnce(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		const n = 500
 		for i := range n {
 			w.expect(fmt.Sprint("real", i), 200)
@@ -365,7 +365,7 @@ func TestASlowBackendStillRevokesManyKeysAtOnce(t *testing.T) {
 func TestOneSourceCannotUseUpTheLookupsOfOthers(t *testing.T) {
 	for _, latency := range []time.Duration{time.Millisecond, 30 * time.Millisecond} {
 		for _, repeats := range []int{1, 4, 9} {
-			inWorld(t, Defaults, func(w *world) {
+			withFixture(t, Defaults, func(w *fixture) {
 				w.latency = latency
 				wait := w.flood(2*time.Second, repeats)
 				var all sync.WaitGroup
@@ -390,7 +390,7 @@ func TestOneSourceCannotUseUpTheLookupsOfOthers(t *testing.T) {
 }
 
 func TestAFloodFromManySourcesStillSparesTheBackend(t *testing.T) {
-	inWorld(t, Defaults, func(w *world) {
+	withFixture(t, Defaults, func(w *fixture) {
 		var all sync.WaitGroup
 		for i := range 20_000 {
 			all.Go(func() {
@@ -399,8 +399,8 @@ func TestAFloodFromManySourcesStillSparesTheBackend(t *testing.T) {
 			time.Sleep(100 * time.Microsecond)
 		}
 		all.Wait()
-		if w.questions() > 700+2*300+64 || w.mostBusy > 64 {
-			w.Errorf("asked %d times, %d at once", w.questions(), w.mostBusy)
+		if w.lookups() > 700+2*300+64 || w.mostBusy > 64 {
+			w.Errorf("asked %d times, %d at once", w.lookups(), w.mostBusy)
 		}
 	})
 }

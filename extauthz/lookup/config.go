@@ -12,7 +12,7 @@ type Config struct {
 	Timeout time.Duration // how long a request waits for an answer
 }
 
-// lifetime is how long a question may take. It goes on after its request has
+// lifetime is how long a lookup may take. It goes on after its request has
 // given up, so that a slow backend's answer serves the next request.
 func (c Config) lifetime() time.Duration { return max(c.Timeout, 5*time.Second) }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
-// A flight is the one question about a key that all its requests wait for.
+// A flight is a lookup in progress. As in singleflight, all the requests with one
+// key wait for the same one.
 type flight struct {
 	started time.Time
 	done    chan struct{}
@@ -24,23 +25,23 @@ func (c *Client) start(q keys.Query) *flight {
 	if f := c.flights[q.Digest]; f != nil {
 		return f
 	}
-	// A flight may have landed since the caller looked.
-	last, fresh := c.recall(q.Digest, q.Time)
+	// A flight may have finished since the caller looked.
+	last, fresh := c.lastAnswer(q.Digest, q.Time)
 	if fresh {
 		remote, err := last.answer()
 		return &flight{remote: remote, err: err}
 	}
-	lane := c.lanes.pick(q, last.isKey())
-	if lane == nil {
-		return &flight{err: ErrBusy}
+	bulkhead := c.bulkheads.pick(q, last.isKey())
+	if !bulkhead.hasRoom() {
+		return &flight{err: errBusy}
 	}
 	f := &flight{started: time.Now(), done: make(chan struct{})}
 	c.flights[q.Digest] = f
-	lane.addPending(1)
+	bulkhead.addPending(1)
 	q.Secret = strings.Clone(q.Secret) // it may point into the request's buffer
 	go func() {
-		c.fly(f, lane, q, last)
-		lane.addPending(-1)
+		c.fetch(f, bulkhead, q, last)
+		bulkhead.addPending(-1)
 		c.mu.Lock()
 		delete(c.flights, q.Digest)
 		c.mu.Unlock()
@@ -49,44 +50,44 @@ func (c *Client) start(q keys.Query) *flight {
 	return f
 }
 
-// fly asks the backend in the lane's turn, and records what came of it. Only
-// known keys tell of the backend's health, so that strangers can't make it look
-// down by sending what breaks it.
-func (c *Client) fly(f *flight, lane *lane, q keys.Query, last *entry) {
+// fetch asks the backend once the bulkhead has a slot, and records the result. Only
+// known keys open the breakers, so that a client with no key can't make the
+// backend look down by sending secrets that it fails on.
+func (c *Client) fetch(f *flight, bulkhead *bulkhead, q keys.Query, last *entry) {
 	b := c.backend.Load()
 	if last.isKey() {
-		overdue := time.AfterFunc(b.refreshWait(), c.slow.extend)
+		overdue := time.AfterFunc(b.refreshWait(), c.slow.recordBad)
 		defer overdue.Stop()
 	}
-	var took time.Duration // by the backend, without the wait for a turn
-	f.remote, f.err = lane.run(time.After(b.lifetime()), func() (*keys.Remote, error) {
+	var took time.Duration // by the backend, without the wait for a slot
+	f.remote, f.err = bulkhead.run(time.After(b.lifetime()), func() (*keys.Remote, error) {
 		defer func(start time.Time) { took = time.Since(start) }(time.Now())
 		return b.ask(q.Secret, q.Digest)
 	})
 	switch {
 	case answered(f.err):
-		c.keep(q.Digest, &entry{remote: f.remote, asked: q.Time, late: time.Since(f.started) >= b.Timeout})
+		c.store(q.Digest, &entry{remote: f.remote, asked: q.Time, late: time.Since(f.started) >= b.Timeout})
 		c.noteSpeed(took, b.Config)
-	case !errors.Is(f.err, ErrBusy):
+	case !errors.Is(f.err, errBusy):
 		c.noteFailure(f.err, last)
 	}
 }
 
-func (f *flight) wait(ctx context.Context, patience time.Duration) (*keys.Remote, error) {
-	if f.done == nil { // it never left
+func (f *flight) wait(ctx context.Context, timeout time.Duration) (*keys.Remote, error) {
+	if f.done == nil { // start answered without asking the backend
 		return f.remote, f.err
 	}
 	select {
 	case <-f.done:
 		return f.remote, f.err
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return nil, errSlow
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (c *Client) keep(digest keys.Digest, answer *entry) {
+func (c *Client) store(digest keys.Digest, answer *entry) {
 	if answer.isKey() {
 		c.found.Add(1)
 		c.known.Set(digest, answer)
@@ -97,13 +98,13 @@ func (c *Client) keep(digest keys.Digest, answer *entry) {
 		c.missing.Set(digest, answer)
 		c.known.Invalidate(digest)
 	}
-	c.failing.end()
-	c.lanes.forget(digest)
+	c.failing.reset()
+	c.bulkheads.resetAttempts(digest)
 }
 
 // inspect reports an answer that is valid, but does not do what the backend meant.
 func (c *Client) inspect(remote *keys.Remote, digest keys.Digest) {
-	if remote.Shows(digest) {
+	if remote.ExposesSecret(digest) {
 		c.mismatched.Add(1)
 		c.log.Warn("the lookup backend gave a key's secret as its id, account or plan, which headers and logs show; answer with a name")
 	} else if err := c.check(remote); err != nil {
@@ -114,11 +115,11 @@ func (c *Client) inspect(remote *keys.Remote, digest keys.Digest) {
 
 func (c *Client) noteSpeed(took time.Duration, config Config) {
 	if took < config.refreshWait() {
-		c.slow.end()
+		c.slow.reset()
 	}
 	if took >= config.Timeout {
 		c.late.Add(1)
-		c.lateComplaints.Do(func() {
+		c.lateLog.Do(func() {
 			c.log.Warn("the lookup backend answered after the timeout: a new key gets 503 until its answer has come", "took", took, "timeout", config.Timeout)
 		})
 	}
@@ -126,11 +127,11 @@ func (c *Client) noteSpeed(took time.Duration, config Config) {
 
 func (c *Client) noteFailure(err error, last *entry) {
 	c.failed.Add(1)
-	c.complaints.Do(func() {
+	c.failureLog.Do(func() {
 		c.log.Warn("key lookup failed: known keys work until they are stale, and others get 503", "error", err)
 	})
 	if last.isKey() {
 		last.failedAt.Store(new(time.Now()))
-		c.failing.extend()
+		c.failing.recordBad()
 	}
 }

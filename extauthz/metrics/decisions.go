@@ -19,12 +19,13 @@ var otherLabels = labels{policy: "(other)"}
 
 type labels struct{ policy, limit string }
 
+// A tally counts the requests with one set of labels, by outcome.
 type tally [extauthz.NumOutcomes]struct{ enforced, shadow atomic.Uint64 }
 
-// decisions holds the counters cupo_decisions_total and cupo_errors_total. A CounterVec would take a
-// shared lock for each request, and can't be summed for the chart.
+// decisions holds cupo_decisions_total and cupo_errors_total. A CounterVec would
+// take a shared lock for each request, and can't be summed for the chart.
 type decisions struct {
-	tallies atomic.Pointer[map[labels]*tally] // replaced, never changed
+	tallies atomic.Pointer[map[labels]*tally] // copied on write
 	growing sync.Mutex
 }
 
@@ -47,7 +48,7 @@ func (c *decisions) add(d *extauthz.Summary) {
 	}
 }
 
-// find returns nil if l is new and there is room for it.
+// find returns the tally for l, or nil if l is new and there is room to add it.
 func find(tallies map[labels]*tally, l labels) *tally {
 	t := tallies[l]
 	if t == nil && len(tallies) >= maxLabelSets {

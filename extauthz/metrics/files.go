@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// A File is one of the things that reload. It is a label, so not a path.
+// A File is a kind of file that reloads. It is a metric's label, not a path.
 type File string
 
 // The files that reload while serving.
@@ -25,67 +25,52 @@ type FileState struct {
 	Loaded time.Time `json:"loaded"`
 	// Rejected is why the version on disk is not in force, or empty.
 	Rejected string `json:"rejected,omitempty"`
+}
 
-	loads, rejections uint64
+// files is the state of the reloads, for the status page and for Prometheus.
+type files struct {
+	mu       sync.Mutex
+	states   []FileState
+	reloads  *prometheus.CounterVec
+	rejected *prometheus.GaugeVec
+}
+
+func newFiles() *files {
+	return &files{
+		reloads: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "cupo_reloads_total", Help: "Attempts to load a file, the one at start-up included.",
+		}, []string{"file", "result"}),
+		rejected: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "cupo_file_rejected", Help: "1 while the file on disk is rejected, and an older version is in force.",
+		}, []string{"file"}),
+	}
 }
 
 // Reloaded records an attempt to load a file, the one at start-up included. An
 // error means that the last good version stays in force.
-func (o *Recorder) Reloaded(file File, err error) {
-	f := o.files
+func (r *Recorder) Reloaded(file File, err error) {
+	f := r.files
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	i := slices.IndexFunc(f.states, func(s FileState) bool { return s.File == file })
 	if i < 0 {
 		i, f.states = len(f.states), append(f.states, FileState{File: file})
 	}
-	state := &f.states[i]
+	state, failed := &f.states[i], 0.0
 	if err != nil {
-		state.Rejected = err.Error()
-		state.rejections++
-		return
+		state.Rejected, failed = err.Error(), 1
+	} else {
+		state.Loaded, state.Rejected = time.Now(), ""
 	}
-	state.Loaded, state.Rejected = time.Now(), ""
-	state.loads++
+	// Adding 0 creates the other series, so that a rate over it sees its first increase.
+	f.reloads.WithLabelValues(string(file), "ok").Add(1 - failed)
+	f.reloads.WithLabelValues(string(file), "rejected").Add(failed)
+	f.rejected.WithLabelValues(string(file)).Set(failed)
 }
 
-// Files is the state of each file that has been loaded.
-func (o *Recorder) Files() []FileState { return o.files.read() }
-
-type files struct {
-	mu     sync.Mutex
-	states []FileState
-}
-
-func (f *files) read() []FileState {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.states)
-}
-
-var (
-	reloadsDesc = prometheus.NewDesc("cupo_reloads_total",
-		"Attempts to load a file, the one at start-up included.", []string{"file", "result"}, nil)
-	rejectedDesc = prometheus.NewDesc("cupo_file_rejected",
-		"1 while the file on disk is rejected, and an older version is in force.", []string{"file"}, nil)
-)
-
-func (f *files) Describe(out chan<- *prometheus.Desc) {
-	out <- reloadsDesc
-	out <- rejectedDesc
-}
-
-func (f *files) Collect(out chan<- prometheus.Metric) {
-	for _, s := range f.read() {
-		out <- prometheus.MustNewConstMetric(reloadsDesc, prometheus.CounterValue, float64(s.loads), string(s.File), "ok")
-		out <- prometheus.MustNewConstMetric(reloadsDesc, prometheus.CounterValue, float64(s.rejections), string(s.File), "rejected")
-		out <- prometheus.MustNewConstMetric(rejectedDesc, prometheus.GaugeValue, oneIf(s.Rejected != ""), string(s.File))
-	}
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
+// Files returns the state of each file that has been loaded. It is never nil.
+func (r *Recorder) Files() []FileState {
+	r.files.mu.Lock()
+	defer r.files.mu.Unlock()
+	return append([]FileState{}, r.files.states...)
 }

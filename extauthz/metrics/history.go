@@ -32,17 +32,18 @@ func (t Traffic) since(earlier Traffic) Traffic {
 
 // History is the traffic of the last five minutes, oldest first, up to the last
 // step that has ended.
-func (o *Recorder) History() []Traffic {
-	h := &o.history
-	h.advance(time.Since(o.started), o.decisions)
+func (r *Recorder) History() []Traffic {
+	h := &r.history
+	h.advance(time.Since(r.started), r.decisions)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	next := h.open.Load() % historySteps
 	return append(append(make([]Traffic, 0, historySteps), h.steps[next:]...), h.steps[:next]...)
 }
 
-// history costs a request one atomic load: the first caller in each step closes
-// the one before, by reading the counters that the metrics keep anyway.
+// history is a ring of steps. It counts nothing itself: the first caller in a new
+// step stores how much the decision counters grew in the last one. So it costs
+// other requests one atomic load.
 type history struct {
 	open atomic.Int64 // the step being counted
 

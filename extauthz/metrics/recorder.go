@@ -4,6 +4,7 @@
 package metrics
 
 import (
+	"hash/maphash"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,12 +27,12 @@ type Recorder struct {
 
 // New returns a Recorder with a registry of its own.
 func New() *Recorder {
-	o := &Recorder{
+	r := &Recorder{
 		started:   time.Now(),
 		registry:  prometheus.NewRegistry(),
 		decisions: newDecisions(),
-		top:       newTop(),
-		files:     new(files),
+		top:       &top{seed: maphash.MakeSeed()},
+		files:     newFiles(),
 		latency: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "cupo_decision_duration_seconds",
 			Help: "Time taken to decide a request, memcached and key lookup included.",
@@ -39,25 +40,25 @@ func New() *Recorder {
 			Buckets: []float64{.00005, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .2, .5},
 		}),
 	}
-	o.registry.MustRegister(o.decisions, o.latency, o.files,
+	r.registry.MustRegister(r.decisions, r.latency, r.files.reloads, r.files.rejected,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return o
+	return r
 }
 
 // Registry holds the metrics. Others may register their own with it.
-func (o *Recorder) Registry() *prometheus.Registry { return o.registry }
+func (r *Recorder) Registry() *prometheus.Registry { return r.registry }
 
 // Started is when the Recorder was made.
-func (o *Recorder) Started() time.Time { return o.started }
+func (r *Recorder) Started() time.Time { return r.started }
 
 // Record records one request. It allocates only the first time that it sees a
 // policy and limit, and takes no lock that all requests share.
-func (o *Recorder) Record(d extauthz.Summary, took time.Duration) {
-	age := time.Since(o.started)
-	o.history.advance(age, o.decisions)
-	o.decisions.add(&d)
-	o.latency.Observe(took.Seconds())
+func (r *Recorder) Record(d extauthz.Summary, took time.Duration) {
+	age := time.Since(r.started)
+	r.history.advance(age, r.decisions)
+	r.decisions.add(&d)
+	r.latency.Observe(took.Seconds())
 	if d.Key != "" {
-		o.top.add(age, &d)
+		r.top.add(age, &d)
 	}
 }

@@ -15,7 +15,7 @@ const (
 	topPeriod  = 10 * time.Second
 	topPeriods = 7 // a minute, and the period that is filling
 	topBuckets = 512
-	topWays    = 8
+	topWays    = 8 // the keys that a bucket holds
 )
 
 // A Caller is one key's recent traffic. The counts are never too high, and are
@@ -30,10 +30,10 @@ type Caller struct {
 
 // Top lists the n keys that sent most, busiest first, and the span that it
 // covers: the last 60 to 70 seconds, or the time since the start.
-func (o *Recorder) Top(n int) ([]Caller, time.Duration) {
-	age := time.Since(o.started)
+func (r *Recorder) Top(n int) ([]Caller, time.Duration) {
+	age := time.Since(r.started)
 	oldest := max(0, int64(age/topPeriod)-topPeriods+1)
-	callers := slices.Collect(maps.Values(o.top.sum(oldest)))
+	callers := slices.Collect(maps.Values(r.top.sum(oldest)))
 	slices.SortFunc(callers, func(a, b Caller) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Key, b.Key))
 	})
@@ -52,13 +52,11 @@ type bucket struct {
 	mu     sync.Mutex
 	period int64
 	hashes [topWays]uint64
-	// A newcomer takes the lightest place and inherits its weight, so that it
-	// outlasts as many other newcomers as there are places.
+	// A new key replaces the one with the least weight, and inherits that weight.
+	// So the next new key does not replace it at once.
 	weights [topWays]uint64
 	callers [topWays]Caller
 }
-
-func newTop() *top { return &top{seed: maphash.MakeSeed()} }
 
 func (t *top) add(age time.Duration, d *extauthz.Summary) {
 	period := int64(age / topPeriod)

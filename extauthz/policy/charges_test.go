@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -33,7 +34,7 @@ func summary(b *policy.Charges) string {
 		items = append(items, strings.TrimSuffix(fmt.Sprintf("%s %d/%d+%d", b.Limits[i].Name, c.Cost, c.Limit, c.Burst), "+0"))
 	}
 	for _, l := range b.Forbidden {
-		items = append(items, l.Name+" barred")
+		items = append(items, l.Name+" forbidden")
 	}
 	return strings.Join(items, ", ")
 }
@@ -97,13 +98,13 @@ func TestWhatAnOverrideMakesOfALimit(t *testing.T) {
 		want  string
 	}{
 		{"", keys.Quota{Unlimited: true}, ""},
-		{"", keys.Quota{}, "a barred"},
-		{"", keys.Quota{Limit: 1}, "a barred"},
+		{"", keys.Quota{}, "a forbidden"},
+		{"", keys.Quota{Limit: 1}, "a forbidden"},
 		{"", keys.Quota{Limit: 9, Burst: 1}, "a 2/9"},
 		{"algorithm: bucket", keys.Quota{Limit: 9}, "a 2/9+9"},
 		{"algorithm: bucket, burst: 50", keys.Quota{Limit: 9}, "a 2/9+50"},
 		{"algorithm: bucket, burst: 50", keys.Quota{Limit: 9, Burst: 7}, "a 2/9+7"},
-		{"algorithm: bucket, burst: 50", keys.Quota{}, "a barred"},
+		{"algorithm: bucket, burst: 50", keys.Quota{}, "a forbidden"},
 	} {
 		key := acmeKey("k")
 		key.Limits = keys.Limits{"api.a": c.quota}
@@ -124,7 +125,7 @@ func TestOverridesTakeTheNarrowestNetworkOrTheExactValue(t *testing.T) {
 	for _, c := range []struct{ limit, line, header, want string }{
 		{networks, "GET /", "source: 10.9.9.9", "a 1/8"},
 		{networks, "GET /", "source: 10.1.9.9", ""},
-		{networks, "GET /", "source: ::ffff:10.1.2.3", "a barred"},
+		{networks, "GET /", "source: ::ffff:10.1.2.3", "a forbidden"},
 		{networks, "GET /", "source: 2001:DB8::1", "a 1/32"},
 		{networks, "GET /", "source: ", "a 1/5"},
 		{"per: header:X-User, overrides: {007: 7}", "GET /", "x-user: 007", "a 1/7"},
@@ -279,9 +280,7 @@ func TestAResetCoversTheKeysCountersAndAnAccountsCoversItsKeys(t *testing.T) {
 		want  string
 	}{{acmeKey("k"), keys.Subject("k"), "a"}, {acmeKey("k"), keys.AccountSubject("acme"), "ab"}, {solo, keys.Subject("k"), "ab"}, {solo, keys.AccountSubject("k"), ""}} {
 		limiter := counters.New(counters.Options{})
-		if err := limiter.Reset(t.Context(), c.reset); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, limiter.Reset(t.Context(), c.reset))
 		var b policy.Charges
 		req := configtest.Request("GET /")
 		route := set.Route(req)

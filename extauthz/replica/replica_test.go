@@ -1,12 +1,12 @@
 package replica
 
 import (
-	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -24,14 +24,10 @@ func start(t *testing.T, now func() time.Time) *Replica {
 		f.Config: configtest.WithLimit("limit: 1"),
 		f.Keys:   "keys: [{id: a, expires: 2040-01-02, sha256: " + keys.DigestOf("secret").String() + "}]",
 	} {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.WriteFile(t, path, text)
 	}
 	r, err := New(Config{Flags: f, Now: now})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(r.Close)
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -39,9 +40,7 @@ func newFixture(t testing.TB, config string) *fixture {
 	t.Cleanup(f.Close)
 	set, err := keys.Parse(yamlfile.New("keys.yaml", []byte(
 		"keys: [{id: prod, account: acme, sha256: "+keys.DigestOf("secret").String()+"}]\naccounts: {acme: {plan: pro}}")))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	f.SetKeys(set)
 	f.SetConfig(configtest.Parse(t, config))
 	return f

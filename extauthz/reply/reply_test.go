@@ -8,6 +8,7 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/configtest"
@@ -114,9 +115,7 @@ func TestAClientsRequestIDStaysTextAndIsCapped(t *testing.T) {
 		"a" + strings.Repeat("é", 100): "a" + strings.Repeat("é", 63) + "\ufffd",
 	} {
 		var body fields
-		if err := json.Unmarshal([]byte(f.send("GET /", "x-request-id: "+sent).Body), &body); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, json.Unmarshal([]byte(f.send("GET /", "x-request-id: "+sent).Body), &body))
 		same(t, body, fields{"id": want})
 	}
 	same(t, f.send("GET /", withKey, "x-request-id: a\r\nb: c").Client["x-id"], "a  b: c")

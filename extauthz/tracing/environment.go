@@ -67,16 +67,16 @@ func listItems(list string) []string {
 	return items
 }
 
-// A rule says what is valid in a variable that cupo reads itself, or that the SDK
+// A validator says what is valid in a variable that cupo reads itself, or that the SDK
 // would fail on, panic on, or repeat in the log.
-type rule struct {
+type validator struct {
 	names  []string // after OTEL_
 	isList bool     // valid is asked about each item
 	valid  func(string) bool
 	fix    string
 }
 
-var rules = []rule{
+var validators = []validator{
 	{names: []string{"SDK_DISABLED"}, valid: oneOf("true", "false"), fix: "use true or false"},
 	{names: []string{"TRACES_EXPORTER"}, isList: true, valid: oneOf("otlp", "none"), fix: "use otlp or none"},
 	{names: []string{"EXPORTER_OTLP_PROTOCOL", "EXPORTER_OTLP_TRACES_PROTOCOL"}, valid: oneOf("grpc", "http/protobuf"), fix: "use grpc or http/protobuf"},
@@ -88,23 +88,23 @@ var rules = []rule{
 	},
 }
 
-// dropMalformed takes what breaks the rules out of the process's environment,
+// dropMalformed removes invalid values from the process's environment,
 // which is where the SDK reads it. No value is logged, as some hold passwords.
 func dropMalformed(log *slog.Logger) {
-	for _, r := range rules {
-		for _, name := range r.names {
+	for _, v := range validators {
+		for _, name := range v.names {
 			name = "OTEL_" + name
 			value := strings.TrimSpace(os.Getenv(name))
 			if value == "" {
 				continue
 			}
 			items := []string{value}
-			if r.isList {
+			if v.isList {
 				items = listItems(value)
 			}
-			kept := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return !r.valid(item) })
+			kept := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return !v.valid(item) })
 			if len(kept) < len(items) {
-				log.Warn("ignored what is malformed or not supported in a variable", "variable", name, "fix", r.fix)
+				log.Warn("ignored what is malformed or not supported in a variable", "variable", name, "fix", v.fix)
 			}
 			_ = os.Setenv(name, strings.Join(kept, ",")) // it fails only for a bad name
 		}
@@ -131,7 +131,7 @@ func isBatchSetting(value string) bool {
 }
 
 // sdkLog passes on the SDK's complaints without their details. Those repeat the
-// value at fault, and OTEL_EXPORTER_OTLP_HEADERS holds the collector's token.
+// bad value, and OTEL_EXPORTER_OTLP_HEADERS holds the collector's token.
 type sdkLog struct{ log *slog.Logger }
 
 func (s sdkLog) Error(_ error, message string, _ ...any) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz"
 )
 
@@ -81,9 +82,7 @@ func TestCloseSendsWhatIsWaitingOverHTTP(t *testing.T) {
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { paths <- r.URL.Path }))
 	defer collector.Close()
 	tracer, err := with(t, "EXPORTER_OTLP_ENDPOINT="+collector.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	_, span := tracer.provider.Tracer("test").Start(t.Context(), "check")
 	span.End()
 	if tracer.Close(); len(paths) != 1 || <-paths != "/v1/traces" {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver/wire"
 )
 
@@ -28,9 +29,7 @@ func encode(t testing.TB, http *auth.AttributeContext_HttpRequest) []byte {
 		Request:           &auth.AttributeContext_Request{Time: &timestamppb.Timestamp{Seconds: 1e9}, Http: http},
 		ContextExtensions: map[string]string{"policy": "tiered", "other": "x"},
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return message
 }
 
@@ -110,7 +109,7 @@ func TestDecodingAllocatesNothing(t *testing.T) {
 }
 
 // The lean decoder may accept what the stock one refuses, such as invalid UTF-8
-// or a fault in a field that it skips, but never the reverse.
+// or an error in a field that it skips, but never the reverse.
 func FuzzRequestAgreesWithTheGeneratedTypes(f *testing.F) {
 	for _, message := range bothEncodings(f) {
 		f.Add(message)

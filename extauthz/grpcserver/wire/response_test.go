@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/check"
 	"github.com/cupo-ratelimit/cupo/extauthz/grpcserver/wire"
 )
@@ -22,14 +23,10 @@ import (
 func decode(t *testing.T, r *check.Reply) *auth.CheckResponse {
 	t.Helper()
 	data, err := wire.Codec{}.Marshal(r)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer data.Free()
 	var response auth.CheckResponse
-	if err := proto.Unmarshal(data.Materialize(), &response); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, proto.Unmarshal(data.Materialize(), &response))
 	return &response
 }
 
@@ -57,9 +54,7 @@ func TestBuildingAndEncodingAllocateNothingButTheBuffersWrapper(t *testing.T) {
 
 func TestOtherMessagesGoToTheStockCodec(t *testing.T) {
 	data, err := wire.Codec{}.Marshal(&health.HealthCheckRequest{Service: "cupo"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	var got health.HealthCheckRequest
 	if err := (wire.Codec{}).Unmarshal(data, &got); err != nil || got.GetService() != "cupo" {
 		t.Errorf("got %v, %v", &got, err)
@@ -119,8 +114,6 @@ func FuzzResponseAgreesWithTheGeneratedTypes(f *testing.F) {
 		if !proto.Equal(got, want) {
 			t.Fatalf("got  %v\nwant %v", got, want)
 		}
-		if err := got.ValidateAll(); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, got.ValidateAll())
 	})
 }

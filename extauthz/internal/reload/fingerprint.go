@@ -18,19 +18,19 @@ type identity struct{ device, inode uint64 }
 
 // fingerprintOf follows symbolic links, so a ConfigMap's swap shows as new files.
 func fingerprintOf(paths []string) fingerprint {
-	s := fingerprint{}
+	f := fingerprint{}
 	for _, path := range paths {
 		var stat unix.Stat_t
 		if unix.Stat(path, &stat) == nil {
-			s[path] = version{identity{uint64(stat.Dev), stat.Ino}, stat.Size, stat.Ctim} //nolint:unconvert // Dev is narrower on macOS
+			f[path] = version{identity{uint64(stat.Dev), stat.Ino}, stat.Size, stat.Ctim} //nolint:unconvert // Dev is narrower on macOS
 		}
 	}
-	return s
+	return f
 }
 
 // writtenSince reports whether any file was changed in place, and not replaced.
-func (s fingerprint) writtenSince(old fingerprint) bool {
-	for path, now := range s {
+func (f fingerprint) writtenSince(old fingerprint) bool {
+	for path, now := range f {
 		if was := old[path]; now.identity == was.identity && now != was {
 			return true
 		}

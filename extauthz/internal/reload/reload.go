@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	poll = 100 * time.Millisecond
-	// quiet is how long a version must stand before it is taken to be whole.
-	// It is read meanwhile, so a large file is not late by both.
-	quiet = 800 * time.Millisecond
+	pollInterval = 100 * time.Millisecond
+	// settleTime is how long files must stay unchanged before they are taken to be
+	// completely written. They are read during this wait, rather than after it.
+	settleTime = 800 * time.Millisecond
 )
 
 // A Source is a value that comes from files. A version that can't be read is
@@ -47,12 +47,12 @@ func (s *Source[T]) Load() error {
 	return nil
 }
 
-// Watch applies each new version until ctx ends. A value on now has the files
+// Watch applies each new version until ctx ends. A value on force has the files
 // read at once, changed or not.
-func (s *Source[T]) Watch(ctx context.Context, now <-chan struct{}) {
-	var behindSince time.Time
+func (s *Source[T]) Watch(ctx context.Context, force <-chan struct{}) {
+	var behindSince time.Time // when the version in force became out of date
 	for {
-		forced, ok := pause(ctx, now)
+		forced, ok := pause(ctx, force)
 		if !ok {
 			return
 		}
@@ -69,8 +69,8 @@ func (s *Source[T]) Watch(ctx context.Context, now <-chan struct{}) {
 		cost := time.Since(began)
 
 		latest := fingerprintOf(s.Paths())
-		for changed && !forced && maps.Equal(latest, current) && time.Since(began) < quiet {
-			if forced, ok = pause(ctx, now); !ok {
+		for changed && !forced && maps.Equal(latest, current) && time.Since(began) < settleTime {
+			if forced, ok = pause(ctx, force); !ok {
 				return
 			}
 			latest = fingerprintOf(s.Paths())
@@ -78,9 +78,9 @@ func (s *Source[T]) Watch(ctx context.Context, now <-chan struct{}) {
 		if err == nil && !forced && s.Check != nil {
 			err = s.Check(value)
 		}
-		// A script that replaces the file several times a second leaves it no
-		// quiet moment, but each version is whole, and may hold a revocation.
-		overdue := err == nil && time.Since(behindSince) >= quiet && !latest.writtenSince(current)
+		// A file that a script replaces several times a second never settles,
+		// but each version is whole, and may hold a revocation.
+		overdue := err == nil && time.Since(behindSince) >= settleTime && !latest.writtenSince(current)
 		if !maps.Equal(latest, current) && !overdue {
 			continue
 		}
@@ -100,12 +100,12 @@ func (s *Source[T]) Watch(ctx context.Context, now <-chan struct{}) {
 	}
 }
 
-// pause waits for the next poll, or for a signal. It is not ok once ctx has ended.
-func pause(ctx context.Context, now <-chan struct{}) (signalled, ok bool) {
+// pause waits for the next poll, or for a value on force. It is not ok once ctx has ended.
+func pause(ctx context.Context, force <-chan struct{}) (forced, ok bool) {
 	select {
-	case <-time.After(poll):
+	case <-time.After(pollInterval):
 		return false, true
-	case <-now:
+	case <-force:
 		return true, true
 	case <-ctx.Done():
 		return false, false

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/reload"
 )
 
@@ -42,7 +43,7 @@ func watch(t *testing.T, pattern string, prepare, test func(*watched)) {
 				}
 			},
 		}
-		w.must(source.Load())
+		testkit.Must(w, source.Load())
 		w.expect("first")
 		go source.Watch(t.Context(), w.hangup)
 		time.Sleep(time.Millisecond) // keeps the test's steps off the instants of the polls
@@ -101,23 +102,13 @@ func (w *watched) after(d time.Duration, want ...string) {
 	w.expect(want...)
 }
 
-func (w *watched) must(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
 func (w *watched) path(name string) string { return filepath.Join(w.dir, name) }
 
-func (w *watched) write(name, text string) {
-	w.must(os.MkdirAll(filepath.Dir(w.path(name)), 0o700))
-	w.must(os.WriteFile(w.path(name), []byte(text), 0o600))
-}
+func (w *watched) write(name, text string) { testkit.WriteFile(w, w.path(name), text) }
 
 func (w *watched) replace(name, text string) {
 	w.write(".new", text)
-	w.must(os.Rename(w.path(".new"), w.path(name)))
+	testkit.Must(w, os.Rename(w.path(".new"), w.path(name)))
 }
 
 func TestAChangeTakesEffectWithinASecondAndOnlyOnce(t *testing.T) {
@@ -134,12 +125,12 @@ func TestAChangeTakesEffectWithinASecondAndOnlyOnce(t *testing.T) {
 func TestAConfigMapsSymlinkSwapIsSeen(t *testing.T) {
 	watch(t, "file", func(w *watched) {
 		w.write("..1/file", "first")
-		w.must(os.Symlink("..1", w.path("..data")))
-		w.must(os.Symlink("..data/file", w.path("file")))
+		testkit.Must(w, os.Symlink("..1", w.path("..data")))
+		testkit.Must(w, os.Symlink("..data/file", w.path("file")))
 	}, func(w *watched) {
 		w.write("..2/file", "later")
-		w.must(os.Symlink("..2", w.path("..new")))
-		w.must(os.Rename(w.path("..new"), w.path("..data")))
+		testkit.Must(w, os.Symlink("..2", w.path("..new")))
+		testkit.Must(w, os.Rename(w.path("..new"), w.path("..data")))
 		w.after(time.Second, "later")
 	})
 }
@@ -148,14 +139,14 @@ func TestFilesMayComeAndGo(t *testing.T) {
 	watch(t, "*.yaml", func(w *watched) { w.write("a.yaml", "first") }, func(w *watched) {
 		w.write("b.yaml", " second")
 		w.after(time.Second, "first second")
-		w.must(os.Remove(w.path("a.yaml")))
+		testkit.Must(w, os.Remove(w.path("a.yaml")))
 		w.after(time.Second, " second")
 	})
 }
 
 func TestHalfAFileIsNeverApplied(t *testing.T) {
 	watchFile(t, func(w *watched) {
-		w.must(os.Remove(w.path("file")))
+		testkit.Must(w, os.Remove(w.path("file")))
 		w.after(700 * time.Millisecond)
 		for n := range 10 {
 			w.write("file", strings.Repeat("x", n))
@@ -190,7 +181,7 @@ func TestABrokenVersionIsReportedOnceAndNotApplied(t *testing.T) {
 	})
 }
 
-func TestAFaultOutsideTheFileMendsWithoutAnotherChange(t *testing.T) {
+func TestAnErrorOutsideTheFileMendsWithoutAnotherChange(t *testing.T) {
 	watchFile(t, func(w *watched) {
 		w.setOutage(syscall.EMFILE)
 		w.write("file", "second")

@@ -9,43 +9,43 @@ import (
 // A few bytes of aliases can stand for gigabytes. Each tree is measured as it is
 // parsed, with its aliases followed, so that no later walk needs a guard of its own.
 
-// An allowance is how much aliases may still repeat.
-type allowance struct{ values, bytes int }
+// An aliasBudget is how much aliases may still repeat.
+type aliasBudget struct{ values, bytes int }
 
-// fileAllowance grows with the file, as each of a million keys may share its
+// fileAliasBudget grows with the file, as each of a million keys may share its
 // limits by an alias.
-func fileAllowance(size int) *allowance {
-	return &allowance{values: 1_000_000 + 2*size, bytes: 16<<20 + 32*size}
+func fileAliasBudget(size int) *aliasBudget {
+	return &aliasBudget{values: 1_000_000 + 2*size, bytes: 16<<20 + 32*size}
 }
 
-// partAllowance has a ceiling, as all that a part repeats is in memory at once.
-func partAllowance(size int) *allowance {
-	return &allowance{values: min(200_000+20*size, 1_000_000), bytes: 16 << 20}
+// partAliasBudget has a ceiling, as all that a part repeats is in memory at once.
+func partAliasBudget(size int) *aliasBudget {
+	return &aliasBudget{values: min(200_000+20*size, 1_000_000), bytes: 16 << 20}
 }
 
-// spend takes one node from the allowance, and reports whether there was room.
-func (a *allowance) spend(node *yaml.Node) bool {
+// spend takes one node from the budget, and reports whether there was room.
+func (a *aliasBudget) spend(node *yaml.Node) bool {
 	if a.values--; node.Kind == yaml.MappingNode {
-		a.values -= 8 // even an empty one becomes a whole struct, or a fault for each required field
+		a.values -= 8 // even an empty one becomes a whole struct, or an error for each required field
 	}
 	a.bytes -= len(node.Value)
 	return a.values >= 0 && a.bytes >= 0
 }
 
 // measure refuses a tree that is too deep, or whose aliases repeat too much.
-func (p *part) measure(root *yaml.Node, inFile *allowance) error {
-	inPart := partAllowance(p.end - p.start)
-	// alias is the outermost one that led to node, or nil.
+func (p *part) measure(root *yaml.Node, inFile *aliasBudget) error {
+	inPart := partAliasBudget(p.end - p.start)
+	// alias is the outermost alias that led to node, or nil.
 	var walk func(node, alias *yaml.Node, depth int) error
 	walk = func(node, alias *yaml.Node, depth int) error {
 		if alias == nil && node.Kind == yaml.AliasNode {
 			alias = node
 		}
 		if alias != nil && (!inPart.spend(target(node)) || !inFile.spend(target(node))) {
-			return p.fault(alias.Line, "aliases repeat too many values, or too much text", "use fewer aliases, or shorten what they stand for")
+			return p.errorAt(alias.Line, "aliases repeat too many values, or too much text", "use fewer aliases, or shorten what they stand for")
 		}
 		if depth > maxDepth {
-			return p.fault(node.Line, fmt.Sprintf("nested more than %d deep", maxDepth), "flatten it, and let no alias hold itself")
+			return p.errorAt(node.Line, fmt.Sprintf("nested more than %d deep", maxDepth), "flatten it, and let no alias hold itself")
 		}
 		for _, child := range target(node).Content {
 			if err := walk(child, alias, depth+1); err != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func readParts(text string) error {
@@ -41,7 +43,5 @@ func TestAliasesThatRepeatTooMuchAreRefused(t *testing.T) {
 
 func TestEveryEntryOfALargeFileMayUseAnAlias(t *testing.T) {
 	shared := "a: &a [" + strings.Repeat("some-policy-or-limit, ", 60) + "]\nb:\n"
-	if err := readParts(shared + strings.Repeat("- {sha256: "+strings.Repeat("f", 64)+", policies: *a}\n", 30_000)); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, readParts(shared+strings.Repeat("- {sha256: "+strings.Repeat("f", 64)+", policies: *a}\n", 30_000)))
 }

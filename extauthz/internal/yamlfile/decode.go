@@ -38,12 +38,12 @@ type Decoder interface {
 }
 
 // Decode fills the value that into points to, as far as it can, and returns
-// every fault. It knows these types:
+// every error. It knows these types:
 //
 //   - string, which takes any scalar as typed; bool; signed integers; time.Duration
 //   - a [Decoder], an encoding.TextUnmarshaler, a [Node], an [At], a pointer
 //   - a slice, for which a lone scalar is a list of one; a map with string keys
-//   - a struct, where an unknown field is a fault and a null one is left out
+//   - a struct, where an unknown field is an error and a null one is left out
 //
 // A struct's fields have the tags `yaml:"name"` or `yaml:"name,required"`,
 // `doc:"for the schema"` and, on text or lists of it, `enum:"a,b"`, which takes
@@ -59,11 +59,11 @@ func (n Node) decode(into reflect.Value, enum []string) Errors {
 		return into.DecodeYAML(n)
 	case locator:
 		value, position := into.located()
-		faults := n.decode(value, enum)
-		if faults == nil || n.Kind() >= List && !value.IsZero() {
+		errs := n.decode(value, enum)
+		if errs == nil || n.Kind() >= List && !value.IsZero() { // a list or mapping may be decoded in part
 			*position = n.Position()
 		}
-		return faults
+		return errs
 	case encoding.TextUnmarshaler:
 		return n.decodeText(into)
 	}
@@ -82,96 +82,96 @@ func (n Node) decode(into reflect.Value, enum []string) Errors {
 	}
 }
 
-func (n Node) decodeList(into reflect.Value, enum []string) (faults Errors) {
+func (n Node) decodeList(into reflect.Value, enum []string) (errs Errors) {
 	if n.Kind() == Mapping {
 		return n.NewErrors("found a mapping", `write a list, with "- " before each item`)
 	}
 	items := n.itemsOrSelf()
 	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
 	for i, item := range items {
-		faults = append(faults, item.decode(into.Index(i), enum)...)
+		errs = append(errs, item.decode(into.Index(i), enum)...)
 	}
-	return faults
+	return errs
 }
 
 func (n Node) decodeMap(into reflect.Value, enum []string) Errors {
 	if n.Kind() != Mapping {
 		return n.mismatch("a mapping, as in {name: value}")
 	}
-	fields, faults := n.Fields()
+	fields, errs := n.Fields()
 	into.Set(reflect.MakeMapWithSize(into.Type(), len(fields)))
 	for _, field := range fields {
 		value := reflect.New(into.Type().Elem()).Elem()
-		faults = append(faults, field.decode(value, enum)...)
+		errs = append(errs, field.decode(value, enum)...)
 		into.SetMapIndex(reflect.ValueOf(field.name).Convert(into.Type().Key()), value)
 	}
-	return faults
+	return errs
 }
 
 func (n Node) decodeStruct(into reflect.Value) Errors {
 	if n.Kind() != Mapping && n.Kind() != Null {
 		return n.mismatch("a mapping, as in {name: value}")
 	}
-	form := formOf(into.Type())
-	if form.position != nil {
-		into.FieldByIndex(form.position).Set(reflect.ValueOf(n.Position()))
+	info := structInfoOf(into.Type())
+	if info.position != nil {
+		into.FieldByIndex(info.position).Set(reflect.ValueOf(n.Position()))
 	}
-	values, faults := n.Fields()
+	values, errs := n.Fields()
 	for _, value := range values {
-		switch i := slices.Index(form.names, value.name); {
+		switch i := slices.Index(info.names, value.name); {
 		case i < 0:
-			faults = append(faults, value.unknown(form.names))
+			errs = append(errs, value.unknown(info.names))
 		case value.Kind() != Null:
-			faults = append(faults, value.decode(into.FieldByIndex(form.fields[i].Index), form.fields[i].enum)...)
-		case form.blanks != nil && isOmitted(value.raw):
-			blanks := into.FieldByIndex(form.blanks).Addr().Interface().(*Blanks)
+			errs = append(errs, value.decode(into.FieldByIndex(info.fields[i].Index), info.fields[i].enum)...)
+		case info.blanks != nil && isOmitted(value.raw):
+			blanks := into.FieldByIndex(info.blanks).Addr().Interface().(*Blanks)
 			*blanks = append(*blanks, At[string]{value.name, value.Position()})
 		}
 	}
-	for i, name := range form.names {
-		if form.fields[i].required && !slices.ContainsFunc(values, func(v Node) bool { return v.name == name && v.Kind() != Null }) {
-			faults = append(faults, n.NewErrors(fmt.Sprintf("%q is missing", name), "add it")...)
+	for i, name := range info.names {
+		if info.fields[i].required && !slices.ContainsFunc(values, func(v Node) bool { return v.name == name && v.Kind() != Null }) {
+			errs = append(errs, n.NewErrors(fmt.Sprintf("%q is missing", name), "add it")...)
 		}
 	}
-	return faults
+	return errs
 }
 
 func (n Node) unknown(known []string) Error {
 	name, _, joined := strings.Cut(n.name, ":")
-	_, isSlip := Nearest(name, known)
+	_, isTypo := Nearest(name, known)
 	switch {
-	case joined && isSlip:
+	case joined && isTypo:
 		return n.Position().NewError(fmt.Sprintf("no space follows %q", name+":"), "add one")
-	case !isSlip && (n.Kind() == Null && isOmitted(n.raw) || joined):
+	case !isTypo && (n.Kind() == Null && isOmitted(n.raw) || joined):
 		// This is how a secret reads when it is pasted between a key's braces.
 		return n.Position().NewError("unknown field with no value, "+hidden+" as it may be a secret", "write NAME: VALUE, and "+Suggest(name, known))
-	case !isSlip && strings.ContainsAny(name, "-0123456789"): // as secrets have, and few fields
+	case !isTypo && strings.ContainsAny(name, "-0123456789"): // as secrets have, and few fields
 		return n.Position().NewError(fmt.Sprintf("unknown field %q", MaskValue(name)), Suggest(name, known))
 	}
 	return n.Position().NewError(fmt.Sprintf("unknown field %q", name), Suggest(name, known))
 }
 
-// A form is what a struct's tags say.
-type form struct {
+// A structInfo is what a struct's tags say.
+type structInfo struct {
 	names    []string
-	fields   []formField
+	fields   []fieldInfo
 	position []int // the index of an embedded Position
 	blanks   []int // the index of an embedded Blanks
 }
 
-type formField struct {
+type fieldInfo struct {
 	reflect.StructField
 	required bool
 	enum     []string
 }
 
-var forms sync.Map // of reflect.Type to *form
+var structInfos sync.Map // of reflect.Type to *structInfo
 
-func formOf(t reflect.Type) *form {
-	if known, ok := forms.Load(t); ok {
-		return known.(*form)
+func structInfoOf(t reflect.Type) *structInfo {
+	if known, ok := structInfos.Load(t); ok {
+		return known.(*structInfo)
 	}
-	f := &form{}
+	f := &structInfo{}
 	for _, field := range reflect.VisibleFields(t) {
 		if field.Anonymous && field.Type == reflect.TypeFor[Position]() {
 			f.position = field.Index
@@ -185,8 +185,8 @@ func formOf(t reflect.Type) *form {
 		}
 		enum := strings.FieldsFunc(field.Tag.Get("enum"), func(r rune) bool { return r == ',' })
 		f.names = append(f.names, name)
-		f.fields = append(f.fields, formField{StructField: field, required: option == "required", enum: enum})
+		f.fields = append(f.fields, fieldInfo{StructField: field, required: option == "required", enum: enum})
 	}
-	forms.Store(t, f)
+	structInfos.Store(t, f)
 	return f
 }

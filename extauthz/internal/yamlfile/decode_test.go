@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 type shop struct {
@@ -84,7 +86,7 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
-func TestFaultsNameFileLineAndFix(t *testing.T) {
+func TestErrorsNameFileLineAndFix(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
 	for i := range 12 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
@@ -122,9 +124,7 @@ func TestFaultsNameFileLineAndFix(t *testing.T) {
 
 func TestAFilePastTheLimitIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "big.yaml")
-	if err := os.WriteFile(path, make([]byte, MaxSize+1), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, os.WriteFile(path, make([]byte, MaxSize+1), 0o600))
 	if _, err := Read(path, MaxSize); err == nil || !strings.Contains(err.Error(), "larger than the limit of 4 MiB") {
 		t.Fatal(err)
 	}
@@ -132,9 +132,7 @@ func TestAFilePastTheLimitIsRefused(t *testing.T) {
 
 func TestTheSchemaFollowsTheStructs(t *testing.T) {
 	schema, err := Schema[shop]("shop").Resolve(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for text, valid := range map[string]bool{
 		`{"name": 7, "methods": "GET", "wait": "1s", "shelves": [{"size": 1}], "stock": {"a": 1}}`: true,
 		`{}`:                                false,
@@ -143,9 +141,7 @@ func TestTheSchemaFollowsTheStructs(t *testing.T) {
 		`{"name": "a", "shelves": [{"size": "x"}]}`: false,
 	} {
 		var value map[string]any
-		if err := json.Unmarshal([]byte(text), &value); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, json.Unmarshal([]byte(text), &value))
 		if err := schema.Validate(value); (err == nil) != valid {
 			t.Errorf("%s: %v", text, err)
 		}

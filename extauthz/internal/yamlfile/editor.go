@@ -10,30 +10,30 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// A Editor changes one mapping in a copy of its file. It rewrites only the
+// An Editor changes one mapping in a copy of its file. It rewrites only the
 // bytes of the values concerned, in the style of their neighbours, where
 // encoding the tree again would lay out the whole file anew. YAML has corners
 // that it does not know, so read the result before trusting it.
 type Editor struct {
 	part    part
-	route   []int // from the part's root to the mapping
+	route   []int // indexes in Content, from the part's root to the mapping
 	asJSON  bool
 	newline string
 	err     error
 }
 
-// Edit begins a Draft of a Mapping.
+// Edit returns an Editor for a Mapping.
 func (n Node) Edit() *Editor {
 	file := *n.part.file
-	d := &Editor{part: *n.part, route: routeTo(n.part.root, n.raw), asJSON: json.Valid(file.text), newline: "\n"}
-	d.part.file = &file
+	e := &Editor{part: *n.part, route: routeTo(n.part.root, n.raw), asJSON: json.Valid(file.text), newline: "\n"}
+	e.part.file = &file
 	if end := lineEnd(file.text, 0); end < len(file.text) {
-		d.newline = string(file.text[end:nextLine(file.text, end)])
+		e.newline = string(file.text[end:nextLine(file.text, end)])
 	}
-	if d.route == nil || n.raw.Kind != yaml.MappingNode {
-		d.err = n.NewErrors("written through an alias", "edit it by hand")
+	if e.route == nil || n.raw.Kind != yaml.MappingNode {
+		e.err = n.NewErrors("written through an alias", "edit it by hand")
 	}
-	return d
+	return e
 }
 
 func routeTo(from, to *yaml.Node) []int {
@@ -49,30 +49,29 @@ func routeTo(from, to *yaml.Node) []int {
 }
 
 // File is the changed file.
-func (d *Editor) File() (*File, error) { return d.part.file, d.err }
+func (e *Editor) File() (*File, error) { return e.part.file, e.err }
 
 // mapping is the mapping as it now stands, or the zero Node after an error.
-func (d *Editor) mapping() Node {
-	if d.part.root == nil && d.err == nil {
-		_, d.err = d.part.parse(d.part.anchors, fileAllowance(len(d.part.file.text)))
+func (e *Editor) mapping() Node {
+	if e.part.root == nil && e.err == nil {
+		_, e.err = e.part.parse(e.part.anchors, fileAliasBudget(len(e.part.file.text)))
 	}
-	node := d.part.root
-	for _, i := range d.route {
-		if d.err == nil && i >= len(node.Content) {
-			d.err = d.part.fault(node.Line, "the edit moved an entry", "edit it by hand")
-		}
-		if d.err == nil {
-			node = node.Content[i]
-		}
-	}
-	if d.err != nil {
+	if e.err != nil {
 		return Node{}
 	}
-	return Node{raw: node, part: &d.part, line: node.Line}
+	node := e.part.root
+	for _, i := range e.route {
+		if i >= len(node.Content) {
+			e.err = e.part.errorAt(node.Line, "the edit moved an entry", "edit it by hand")
+			return Node{}
+		}
+		node = node.Content[i]
+	}
+	return Node{raw: node, part: &e.part, line: node.Line}
 }
 
-// own is the index in Content of a field's name, or -1 if it is absent or merged in.
-func own(mapping Node, name string) int {
+// fieldIndex is the index in Content of a field's name, or -1 if it is absent or merged in.
+func fieldIndex(mapping Node, name string) int {
 	for i := 0; i < len(mapping.raw.Content); i += 2 {
 		if mapping.raw.Content[i].Value == name {
 			return i
@@ -83,28 +82,28 @@ func own(mapping Node, name string) int {
 
 // Set gives a field a value, or with a nil value removes it. The path names
 // the mappings that lead to the field, and then the field.
-func (d *Editor) Set(value Value, path ...string) {
-	mapping := d.mapping()
-	if d.err != nil {
+func (e *Editor) Set(value Value, path ...string) {
+	mapping := e.mapping()
+	if e.err != nil {
 		return
 	}
 	for ; len(path) > 1; path = path[1:] {
 		inner := mapping.Field(path[0])
-		if own(mapping, path[0]) < 0 || inner.raw.Kind != yaml.MappingNode || value == nil && (len(inner.raw.Content) <= 2 || own(inner, "<<") >= 0) {
+		if fieldIndex(mapping, path[0]) < 0 || inner.raw.Kind != yaml.MappingNode || value == nil && (len(inner.raw.Content) <= 2 || fieldIndex(inner, "<<") >= 0) {
 			// It is absent, shared with others or about to be empty: write a changed copy.
 			value = changed(inner, path[1:], value)
 			break
 		}
 		mapping = inner
 	}
-	switch i := own(mapping, path[0]); {
+	switch i := fieldIndex(mapping, path[0]); {
 	case value == nil && i >= 0:
-		d.remove(mapping.raw, i)
+		e.remove(mapping.raw, i)
 	case value == nil:
 	case i >= 0:
-		d.replace(mapping.raw.Content[i], mapping.raw.Content[i+1], value.inline(d.asJSON))
+		e.replace(mapping.raw.Content[i], mapping.raw.Content[i+1], value.inline(e.asJSON))
 	default:
-		d.extend(mapping.raw, []string{Pair{path[0], value}.inline(d.asJSON)})
+		e.extend(mapping.raw, []string{Pair{path[0], value}.inline(e.asJSON)})
 	}
 }
 
@@ -125,122 +124,122 @@ func changed(mapping Node, path []string, value Value) Value {
 }
 
 // Append adds items to the list in the named field, making it if need be. It
-// must be the Draft's last change.
-func (d *Editor) Append(name string, items []Pairs) {
-	if mapping := d.mapping(); d.err == nil && (own(mapping, name) < 0 || mapping.Field(name).Kind() == Null) {
-		d.Set(Values{}, name)
+// must be the Editor's last change.
+func (e *Editor) Append(name string, items []Pairs) {
+	if mapping := e.mapping(); e.err == nil && (fieldIndex(mapping, name) < 0 || mapping.Field(name).Kind() == Null) {
+		e.Set(Values{}, name)
 	}
-	mapping := d.mapping()
-	if d.err != nil || len(items) == 0 {
+	mapping := e.mapping()
+	if e.err != nil || len(items) == 0 {
 		return
 	}
-	text, field, list := d.part.file.text, mapping.raw.Content[own(mapping, name)], mapping.Field(name).raw
+	text, field, list := e.part.file.text, mapping.raw.Content[fieldIndex(mapping, name)], mapping.Field(name).raw
 	inBlocks := len(list.Content) > 0 && !isFlow(target(list.Content[len(list.Content)-1]))
 	texts := make([]string, len(items))
 	if inBlocks {
-		separator := d.newline + d.margin(list) + "  "
+		separator := e.newline + e.margin(list) + "  "
 		for i, item := range items {
 			texts[i] = joinInline(item, false, separator)
 		}
 	} else {
 		for i, item := range items {
-			texts[i] = item.inline(d.asJSON)
+			texts[i] = item.inline(e.asJSON)
 		}
 	}
 	if len(list.Content) > 0 {
-		d.extend(list, texts)
+		e.extend(list, texts)
 		return
 	}
 	// An empty list grows into one with an item to a line.
-	indent, _ := indentAt(text, d.part.startOf(field))
-	if line := d.newline + indent + "  "; isFlow(mapping.raw) {
-		d.replace(field, list, "["+line+strings.Join(texts, ","+line)+d.newline+indent+"]")
+	indent, _ := indentAt(text, e.part.startOf(field))
+	if line := e.newline + indent + "  "; isFlow(mapping.raw) {
+		e.replace(field, list, "["+line+strings.Join(texts, ","+line)+e.newline+indent+"]")
 	} else {
-		end := lineEnd(text, d.part.endOf(list))
-		d.splice(end, end, line+"- "+strings.Join(texts, line+"- "))
-		d.splice(d.afterColon(field), d.part.endOf(list), "")
+		end := lineEnd(text, e.part.endOf(list))
+		e.splice(end, end, line+"- "+strings.Join(texts, line+"- "))
+		e.splice(e.afterColon(field), e.part.endOf(list), "")
 	}
 }
 
 // margin is the indentation of the entries of a block.
-func (d *Editor) margin(block *yaml.Node) string {
+func (e *Editor) margin(block *yaml.Node) string {
 	if block.Kind == yaml.MappingNode {
 		return strings.Repeat(" ", block.Content[0].Column-1)
 	}
-	indent, _ := indentAt(d.part.file.text, d.part.bodyOf(block))
+	indent, _ := indentAt(e.part.file.text, e.part.bodyOf(block))
 	return indent
 }
 
 var restOfLine = regexp.MustCompile(`^\s*(,?)\s*(#.*)?$`)
 
 // extend adds entries to the end of a list or mapping.
-func (d *Editor) extend(collection *yaml.Node, entries []string) {
-	text, content := d.part.file.text, collection.Content
+func (e *Editor) extend(collection *yaml.Node, entries []string) {
+	text, content := e.part.file.text, collection.Content
 	if len(content) == 0 {
-		at := d.part.bodyOf(collection) + 1
-		d.splice(at, at, strings.Join(entries, ", "))
+		at := e.part.bodyOf(collection) + 1
+		e.splice(at, at, strings.Join(entries, ", "))
 		return
 	}
 	last, dash := content[len(content)-1], "- "
-	end := d.part.endOf(last)
+	end := e.part.endOf(last)
 	if collection.Kind == yaml.MappingNode {
 		last, dash = content[len(content)-2], ""
 	}
 	eol := lineEnd(text, end)
 	if !isFlow(collection) {
-		line := d.newline + d.margin(collection) + dash
-		d.splice(eol, eol, line+strings.Join(entries, line))
+		line := e.newline + e.margin(collection) + dash
+		e.splice(eol, eol, line+strings.Join(entries, line))
 		return
 	}
 	separator := " "
-	indent, alone := indentAt(text, d.part.startOf(last))
-	if alone {
-		separator = d.newline + indent
+	indent, startsLine := indentAt(text, e.part.startOf(last))
+	if startsLine {
+		separator = e.newline + indent
 	}
 	added := separator + strings.Join(entries, ","+separator)
 	switch rest := restOfLine.FindSubmatch(text[end:eol]); {
-	case !alone || rest == nil:
-		d.splice(end, end, ","+added)
+	case !startsLine || rest == nil:
+		e.splice(end, end, ","+added)
 	case len(rest[1]) > 0: // this file ends each entry with a comma
-		d.splice(eol, eol, added+",")
+		e.splice(eol, eol, added+",")
 	default: // a comment stays beside its entry
-		d.splice(eol, eol, added)
-		d.splice(end, end, ",")
+		e.splice(eol, eol, added)
+		e.splice(end, end, ",")
 	}
 }
 
-func (d *Editor) afterColon(field *yaml.Node) int {
-	text := d.part.file.text
-	return min(firstOf(text, d.part.endOf(field), ":")+1, len(text))
+func (e *Editor) afterColon(field *yaml.Node) int {
+	text := e.part.file.text
+	return min(firstOf(text, e.part.endOf(field), ":")+1, len(text))
 }
 
-func (d *Editor) replace(field, value *yaml.Node, text string) {
-	switch colon := d.afterColon(field); {
+func (e *Editor) replace(field, value *yaml.Node, text string) {
+	switch colon := e.afterColon(field); {
 	case isOmitted(value):
-		d.splice(colon, colon, " "+text)
+		e.splice(colon, colon, " "+text)
 	case value.Line == field.Line:
-		d.splice(d.part.startOf(value), d.part.endOf(value), text)
+		e.splice(e.part.startOf(value), e.part.endOf(value), text)
 	default:
-		d.splice(colon, d.part.endOf(value), " "+text)
+		e.splice(colon, e.part.endOf(value), " "+text)
 	}
 }
 
 // remove takes out the field whose name is at index i.
-func (d *Editor) remove(mapping *yaml.Node, i int) {
-	text, content := d.part.file.text, mapping.Content
-	start, end := d.part.startOf(content[i]), d.part.endOf(content[i+1])
-	_, alone := indentAt(text, start)
+func (e *Editor) remove(mapping *yaml.Node, i int) {
+	text, content := e.part.file.text, mapping.Content
+	start, end := e.part.startOf(content[i]), e.part.endOf(content[i+1])
+	_, startsLine := indentAt(text, start)
 	switch next := skipSpaces(text, end); {
-	case !isFlow(mapping) && alone && next < lineEnd(text, end): // its comment keeps the line
+	case !isFlow(mapping) && startsLine && next < lineEnd(text, end): // its comment keeps the line
 		end = next
-	case !isFlow(mapping) && alone:
+	case !isFlow(mapping) && startsLine:
 		start, end = lineStart(text, start), nextLine(text, end)
 	case i+2 < len(content):
-		end = d.part.startOf(content[i+2])
+		end = e.part.startOf(content[i+2])
 	case i > 0:
-		start = d.part.endOf(content[i-1])
+		start = e.part.endOf(content[i-1])
 	}
-	d.splice(start, end, "")
+	e.splice(start, end, "")
 }
 
 func skipSpaces(text []byte, at int) int { return len(text) - len(bytes.TrimLeft(text[at:], " \t")) }
@@ -248,16 +247,16 @@ func skipSpaces(text []byte, at int) int { return len(text) - len(bytes.TrimLeft
 var comment = regexp.MustCompile(`\s(#[^\r\n]*)`)
 
 // splice replaces a range of the text. Comments in it move to the lines above.
-func (d *Editor) splice(start, end int, with string) {
-	text := d.part.file.text
+func (e *Editor) splice(start, end int, with string) {
+	text := e.part.file.text
 	end = max(start, end)
 	line := lineStart(text, start)
 	indent, _ := indentAt(text, skipSpaces(text, line))
 	var kept []byte
 	for _, match := range comment.FindAllSubmatch(text[start:end], -1) {
-		kept = append(kept, indent+string(match[1])+d.newline...)
+		kept = append(kept, indent+string(match[1])+e.newline...)
 	}
-	d.part.file.text = slices.Concat(text[:line], kept, text[line:start], []byte(with), text[end:])
-	d.part.end += len(d.part.file.text) - len(text)
-	d.part.root = nil
+	e.part.file.text = slices.Concat(text[:line], kept, text[line:start], []byte(with), text[end:])
+	e.part.end += len(e.part.file.text) - len(text)
+	e.part.root = nil
 }

@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 func edited(t *testing.T, text string, change func(root Node) *Editor) string {
 	t.Helper()
 	root, err := New("f", []byte(text)).Root()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	file, err := change(root).File()
 	if err == nil {
 		_, err = file.Root()
@@ -52,9 +52,9 @@ func TestSetTouchesOnlyItsValue(t *testing.T) {
 		"{\n\t\"id\": \"a\"\n}":                 "{\n\t\"id\": \"a\",\n\t\"l\": {\"k\": 5}\n}",
 		"x: 1 # \u2028\nl: {k: 1}\nz: {k: 2}\n": "x: 1 # \u2028\nl: {k: 5}\nz: {k: 2}\n",
 	}, func(root Node) *Editor {
-		draft := root.Edit()
-		draft.Set(Literal("5"), "l", "k")
-		return draft
+		editor := root.Edit()
+		editor.Set(Literal("5"), "l", "k")
+		return editor
 	})
 }
 
@@ -69,9 +69,9 @@ func TestRemovingAFieldKeepsItsComments(t *testing.T) {
 		"- x: 2 # c\n  a: 1\n":                     "# c\n- a: 1\n",
 		"[{\n \"x\": 1,\n \"a\": 2\n}]":            "[{\n \"a\": 2\n}]",
 	}, func(root Node) *Editor {
-		draft := root.Items()[0].Edit()
-		draft.Set(nil, "x")
-		return draft
+		editor := root.Items()[0].Edit()
+		editor.Set(nil, "x")
+		return editor
 	})
 }
 
@@ -88,9 +88,9 @@ func TestAppendFollowsTheStyleOfTheList(t *testing.T) {
 		`{"keys":[{"id":"a"}]}`:                   `{"keys":[{"id":"a"}, {"id": "b", "m": "7"}]}`,
 		"{\n  \"keys\": []\n}\n":                  "{\n  \"keys\": [\n    {\"id\": \"b\", \"m\": \"7\"}\n  ]\n}\n",
 	}, func(root Node) *Editor {
-		draft := root.Edit()
-		draft.Append("keys", []Pairs{{{"id", Text("b")}, {"m", Text("7")}}})
-		return draft
+		editor := root.Edit()
+		editor.Append("keys", []Pairs{{{"id", Text("b")}, {"m", Text("7")}}})
+		return editor
 	})
 }
 

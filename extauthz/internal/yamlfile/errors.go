@@ -14,7 +14,7 @@ type Position struct {
 	Line int // 0: the file as a whole, or a value that was left out
 }
 
-// NewError is a fault at p.
+// NewError is an error at p.
 func (p Position) NewError(problem, fix string) Error {
 	return Error{File: p.File, Line: p.Line, Problem: problem, Fix: fix}
 }
@@ -27,7 +27,7 @@ func (p Position) Place() string {
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
-// A Error is one thing wrong with a file, and what to do about it.
+// An Error is one thing wrong with a file, and what to do about it.
 type Error struct {
 	File    string
 	Line    int
@@ -36,15 +36,15 @@ type Error struct {
 }
 
 // Error is "file:line: problem; fix", less anything quoted that looks like a
-// secret. A fault that is in no file starts at the problem.
-func (f Error) Error() string {
-	f = f.masked()
-	text := f.Problem
-	if f.File != "" {
-		text = Position{f.File, f.Line}.Place() + ": " + text
+// secret. An error that is in no file starts at the problem.
+func (e Error) Error() string {
+	e = e.masked()
+	text := e.Problem
+	if e.File != "" {
+		text = Position{e.File, e.Line}.Place() + ": " + text
 	}
-	if f.Fix != "" {
-		text += "; " + f.Fix
+	if e.Fix != "" {
+		text += "; " + e.Fix
 	}
 	return text
 }
@@ -55,39 +55,39 @@ type Errors []Error
 // maxShown keeps one mistake, repeated on a million lines, out of the log.
 const maxShown = 100
 
-// Add notes a fault at p.
-func (f *Errors) Add(p Position, problem, fix string) { *f = append(*f, p.NewError(problem, fix)) }
+// Add notes an error at p.
+func (e *Errors) Add(p Position, problem, fix string) { *e = append(*e, p.NewError(problem, fix)) }
 
-// Err is nil if there are no faults, and else the faults in the files' order.
-func (f Errors) Err() error {
-	if len(f) == 0 {
+// Err is nil if there are no errors, and else the errors in the files' order.
+func (e Errors) Err() error {
+	if len(e) == 0 {
 		return nil
 	}
-	sorted := slices.Clone(f)
+	sorted := slices.Clone(e)
 	slices.SortStableFunc(sorted, func(a, b Error) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
 	return slices.Compact(sorted)
 }
 
-// Error is a line for each fault.
-func (f Errors) Error() string {
+// Error is a line for each error.
+func (e Errors) Error() string {
 	var lines []string
-	for _, fault := range f[:min(len(f), maxShown)] {
-		lines = append(lines, fault.Error())
+	for _, err := range e[:min(len(e), maxShown)] {
+		lines = append(lines, err.Error())
 	}
-	if len(f) > maxShown {
-		lines = append(lines, fmt.Sprintf("and %d more faults", len(f)-maxShown))
+	if len(e) > maxShown {
+		lines = append(lines, fmt.Sprintf("and %d more faults", len(e)-maxShown))
 	}
 	return strings.Join(lines, "\n")
 }
 
 // Suggest is the fix for a name that is not among the known ones: the nearest
-// of them if it looks like a slip, and else the list.
+// of them if it looks like a typo, and else the list.
 func Suggest(name string, known []string) string {
 	const mostListed = 30
-	switch nearest, isSlip := Nearest(name, known); {
-	case isSlip:
+	switch nearest, isTypo := Nearest(name, known); {
+	case isTypo:
 		return fmt.Sprintf("did you mean %q?", nearest)
 	case len(known) == 0:
 		return "remove it"

@@ -1,5 +1,5 @@
 // Package yamlfile reads cupo's YAML and JSON files strictly, and says where
-// each fault is and how to fix it. A struct describes a file once, for both
+// each error is and how to fix it. A struct describes a file once, for both
 // decoding and its JSON Schema: see [Node.Decode].
 package yamlfile
 
@@ -25,10 +25,10 @@ const MaxSize = 4 << 20
 type File struct {
 	name   string
 	text   []byte // UTF-8, with no byte order mark
-	marked bool   // it was saved with one
+	hasBOM bool   // it was saved with a byte order mark
 }
 
-// Name is what faults call the file: its path, if it was read from one.
+// Name is what errors call the file: its path, if it was read from one.
 func (f *File) Name() string { return f.name }
 
 // Text is the file as UTF-8, with no byte order mark. It must not be changed.
@@ -36,13 +36,13 @@ func (f *File) Text() []byte { return f.text }
 
 // Bytes is the file as UTF-8, with a byte order mark if it had one.
 func (f *File) Bytes() []byte {
-	if f.marked {
+	if f.hasBOM {
 		return append([]byte("\ufeff"), f.text...)
 	}
 	return f.text
 }
 
-// Unmarshal decodes the whole file. Its error is always [Faults].
+// Unmarshal decodes the whole file. Its error is always [Errors].
 func Unmarshal[T any](file *File, into *T) error {
 	root, err := file.Root()
 	if err != nil {
@@ -51,7 +51,7 @@ func Unmarshal[T any](file *File, into *T) error {
 	return root.Decode(into).Err()
 }
 
-// Read reads a file of at most limit bytes. Its error is always [Faults].
+// Read reads a file of at most limit bytes. Its error is always [Errors].
 func Read(path string, limit int64) (*File, error) {
 	data, err := readAtMost(path, limit)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -91,15 +91,16 @@ func TooLarge(path string, limit int64) Errors {
 	return Errors{{File: path, Problem: fmt.Sprintf("larger than the limit of %d MiB", limit>>20), Fix: "make it smaller"}}
 }
 
-// New is a file held in memory. Faults call it name.
+// New is a file held in memory. Errors call it name.
 func New(name string, data []byte) *File {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders replace, and never fail
-	return &File{name: name, text: joinSurrogates(text), marked: len(text) != len(data)}
+	return &File{name: name, text: joinSurrogates(text), hasBOM: len(text) != len(data)}
 }
 
 var surrogatePair = regexp.MustCompile(`\\\\|(?i)\\ud[89ab]..\\ud[c-f]..`)
 
-// joinSurrogates spells out the one escape that JSON has and YAML lacks.
+// joinSurrogates replaces each \u surrogate pair in a JSON file with its character,
+// as YAML has no such escape.
 func joinSurrogates(text []byte) []byte {
 	if !bytes.Contains(text, []byte(`\u`)) || !json.Valid(text) {
 		return text
@@ -113,8 +114,8 @@ func joinSurrogates(text []byte) []byte {
 	})
 }
 
-// Root parses the whole file. Its error is always [Faults].
+// Root parses the whole file. Its error is always [Errors].
 func (f *File) Root() (Node, error) {
 	whole := &part{file: f, end: len(f.text), firstLine: 1}
-	return whole.parse(anchors{}, fileAllowance(len(f.text)))
+	return whole.parse(anchors{}, fileAliasBudget(len(f.text)))
 }

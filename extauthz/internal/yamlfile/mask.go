@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// Faults reach logs and the status page, and people paste secrets in the wrong
-// places. This file keeps what may be a secret out of a fault. The line number
+// Errors reach logs and the status page, and people paste secrets in the wrong
+// places. This file keeps what may be a secret out of an error. The line number
 // still says where to look.
 
 // hidden stands in for text that may be a secret.
 const hidden = "(hidden)"
 
-// longestShown is the most bytes without a space that a fault repeats.
+// longestShown is the most bytes without a space that an error repeats.
 const longestShown = 200
 
 var (
@@ -62,13 +62,13 @@ var quotation = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 
 // masked hides each secret that the problem quotes, there and in the fix. Text
 // outside quotes is left alone: it is cupo's own, or the path of a file.
-func (f Error) masked() Error {
-	for _, quoted := range quotation.FindAllString(f.Problem, -1) {
+func (e Error) masked() Error {
+	for _, quoted := range quotation.FindAllString(e.Problem, -1) {
 		for _, piece := range nonSpaces.FindAllString(quoted, -1) {
 			if looksSecret(piece) {
-				f.Problem, f.Fix = strings.ReplaceAll(f.Problem, piece, hidden), strings.ReplaceAll(f.Fix, piece, hidden)
+				e.Problem, e.Fix = strings.ReplaceAll(e.Problem, piece, hidden), strings.ReplaceAll(e.Fix, piece, hidden)
 			}
 		}
 	}
-	return f
+	return e
 }

@@ -26,7 +26,7 @@ func TestMaskHidesSecretsAndKeepsNames(t *testing.T) {
 	}
 }
 
-func TestNoFaultShowsAPastedSecret(t *testing.T) {
+func TestNoErrorShowsAPastedSecret(t *testing.T) {
 	const random, passphrase = "sk_live_4f9a2c7e1b8d4a06", "correct-horse-battery-staple"
 	places := map[string][]string{
 		passphrase: {

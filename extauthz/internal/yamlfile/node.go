@@ -28,6 +28,7 @@ const (
 	Mapping
 )
 
+// target follows an alias.
 func target(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
@@ -76,7 +77,7 @@ func (n Node) Position() Position {
 	return Position{File: n.part.file.name, Line: n.line}
 }
 
-// NewErrors is a fault in this node, whose name it puts before the problem.
+// NewErrors is an error in this node, whose name it puts before the problem.
 func (n Node) NewErrors(problem, fix string) Errors {
 	if n.name != "" {
 		problem = Mask(n.name) + ": " + problem
@@ -98,7 +99,7 @@ func (n Node) Items() []Node {
 }
 
 // Fields are the values of a Mapping in the file's order, each with its Name.
-// A name given twice is a fault.
+// A name given twice is an error.
 func (n Node) Fields() ([]Node, Errors) {
 	if n.Kind() != Mapping {
 		return nil, nil
@@ -108,18 +109,18 @@ func (n Node) Fields() ([]Node, Errors) {
 		fields  = make([]Node, 0, len(content)/2)
 		lines   = map[string]int{}
 		merged  []Node
-		faults  Errors
+		errs    Errors
 	)
 	for i := 0; i < len(content); i += 2 {
 		name := target(content[i])
 		field := Node{raw: content[i+1], part: n.part, name: name.Value, line: content[i].Line}
 		switch first, repeated := lines[field.name]; {
 		case name.Kind != yaml.ScalarNode:
-			faults.Add(field.Position(), "a list or mapping stands where a name belongs", "quote text that starts with { or [")
+			errs.Add(field.Position(), "a list or mapping stands where a name belongs", "quote text that starts with { or [")
 		case name.Tag == "!!merge":
 			merged = append(merged, field.itemsOrSelf()...)
 		case repeated:
-			faults = append(faults, field.repeats(first)...)
+			errs = append(errs, field.repeats(first)...)
 		default:
 			lines[field.name] = field.line
 			fields = append(fields, field)
@@ -127,10 +128,10 @@ func (n Node) Fields() ([]Node, Errors) {
 	}
 	for _, source := range merged {
 		if source.Kind() != Mapping {
-			faults = append(faults, source.mismatch("a mapping")...)
+			errs = append(errs, source.mismatch("a mapping")...)
 		}
 		inherited, more := source.Fields()
-		faults = append(faults, more...)
+		errs = append(errs, more...)
 		for _, field := range inherited {
 			if _, overridden := lines[field.name]; !overridden {
 				lines[field.name] = field.line
@@ -138,7 +139,7 @@ func (n Node) Fields() ([]Node, Errors) {
 			}
 		}
 	}
-	return fields, faults
+	return fields, errs
 }
 
 // Field is the value that a Mapping has under name, or the zero Node.
@@ -163,7 +164,8 @@ func (n Node) repeats(firstLine int) Errors {
 	return n.NewErrors(fmt.Sprintf("already given on line %d", firstLine), "keep one of the two")
 }
 
-// mismatch never quotes the value, which might be a secret in the wrong place.
+// mismatch reports a value of the wrong kind. It never quotes the value,
+// which might be a secret in the wrong place.
 func (n Node) mismatch(wanted string) Errors {
 	switch n.Kind() {
 	case Null:

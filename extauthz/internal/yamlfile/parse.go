@@ -20,8 +20,8 @@ const maxDepth = 64
 // Empty is the Problem of a file that holds no value.
 const Empty = "the file is empty"
 
-// A part is a stretch of a file that is parsed at once. With its opener before
-// it and its closer after it, it is a document.
+// A part is a range of a file that is parsed at once. The opener and closer make it
+// a document of its own: they repeat the field and the brackets that it was cut from.
 type part struct {
 	file           *File
 	start, end     int
@@ -32,14 +32,14 @@ type part struct {
 	anchors anchors
 }
 
-func (p *part) parse(known anchors, repeats *allowance) (Node, error) {
+func (p *part) parse(known anchors, budget *aliasBudget) (Node, error) {
 	if p.end-p.start > MaxSize {
-		return Node{}, p.fault(p.firstLine, fmt.Sprintf("more than %d MiB of text in one piece", MaxSize>>20), "make it smaller")
+		return Node{}, p.errorAt(p.firstLine, fmt.Sprintf("more than %d MiB of text in one piece", MaxSize>>20), "make it smaller")
 	}
 	text := slices.Concat([]byte(p.opener), p.file.text[p.start:p.end], []byte(p.closer))
 	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(known, loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	if err != nil {
-		return Node{}, p.syntaxFault(err)
+		return Node{}, p.syntaxError(err)
 	}
 	var root *yaml.Node
 	for {
@@ -47,16 +47,16 @@ func (p *part) parse(known anchors, repeats *allowance) (Node, error) {
 		err := loader.Load(&document)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return Node{}, p.fault(0, Empty, "restore its contents")
+			return Node{}, p.errorAt(0, Empty, "restore its contents")
 		case errors.Is(err, io.EOF):
 			p.root, p.anchors = root, known
 			p.renumber(root)
-			return Node{raw: root, part: p, line: root.Line}, p.measure(root, repeats)
+			return Node{raw: root, part: p, line: root.Line}, p.measure(root, budget)
 		case err != nil:
-			return Node{}, p.syntaxFault(err)
+			return Node{}, p.syntaxError(err)
 		case len(document.Content) == 0 || isNull(document.Content[0]): // a stray "---"
 		case root != nil:
-			return Node{}, p.fault(p.fileLine(document.Line), "a second YAML document starts here", "remove the --- and join the two")
+			return Node{}, p.errorAt(p.fileLine(document.Line), "a second YAML document starts here", "remove the --- and join the two")
 		default:
 			root = document.Content[0]
 		}
@@ -78,23 +78,23 @@ func (p *part) fileLine(line int) int {
 	return p.firstLine + line - 1
 }
 
-func (p *part) fault(line int, problem, fix string) Errors {
+func (p *part) errorAt(line int, problem, fix string) Errors {
 	return Errors{{File: p.file.name, Line: line, Problem: problem, Fix: fix}}
 }
 
-// anchorName is the one thing of the file's that the parser's messages repeat.
+// anchorName matches the only text of the file that the parser's messages quote.
 var anchorName = regexp.MustCompile(`'\S{2,}'`)
 
-func (p *part) syntaxFault(err error) Errors {
+func (p *part) syntaxError(err error) Errors {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
-		return p.fault(0, "not valid YAML: "+Mask(err.Error()), "correct it")
+		return p.errorAt(0, "not valid YAML: "+Mask(err.Error()), "correct it")
 	}
 	if cause.Stage == yaml.ReaderStage {
-		return p.fault(p.unreadableLine(), "not readable as text: "+cause.Message, "save the file as UTF-8, with no control characters")
+		return p.errorAt(p.unreadableLine(), "not readable as text: "+cause.Message, "save the file as UTF-8, with no control characters")
 	}
 	line, problem := p.fileLine(cause.Mark.Line), "not valid YAML: "+anchorName.ReplaceAllStringFunc(cause.Message, MaskValue)
-	if pasted := p.pastedFault(line); pasted != nil {
+	if pasted := p.pasteError(line); pasted != nil {
 		return pasted
 	}
 	fix := "check the indentation and quotes, and that a space follows each colon"
@@ -114,7 +114,7 @@ func (p *part) syntaxFault(err error) Errors {
 	case strings.Contains(cause.ContextMsg, "simple key"):
 		line = p.fileLine(cause.ContextMark.Line)
 	}
-	return p.fault(line, problem, fix)
+	return p.errorAt(line, problem, fix)
 }
 
 var (
@@ -123,19 +123,19 @@ var (
 	codeFence    = regexp.MustCompile("^\\s*```")
 )
 
-// pastedFault finds, at or just above a line that failed to parse, what a copy
+// pasteError finds, at or just above a line that failed to parse, what a copy
 // from a web page leaves behind. The parser's own message would mislead.
-func (p *part) pastedFault(failed int) Errors {
+func (p *part) pasteError(failed int) Errors {
 	line := p.firstLine
 	for text := range bytes.Lines(p.file.text[p.start:p.end]) {
 		switch {
 		case line < failed-1 || line > failed:
 		case noBreakSpace.Match(text):
-			return p.fault(line, "a no-break space (U+00A0) stands where a space belongs", "type a plain space")
+			return p.errorAt(line, "a no-break space (U+00A0) stands where a space belongs", "type a plain space")
 		case slashes.Match(text):
-			return p.fault(line, "// does not start a comment", "write # instead")
+			return p.errorAt(line, "// does not start a comment", "write # instead")
 		case codeFence.Match(text):
-			return p.fault(line, "a Markdown code fence is not YAML", "remove this line")
+			return p.errorAt(line, "a Markdown code fence is not YAML", "remove this line")
 		}
 		line++
 	}

@@ -16,14 +16,14 @@ const partSize = 64 << 10
 // entries would take over a gigabyte. It cuts between the entries of top-level
 // lists and mappings, so each part is a mapping like the whole, with some of
 // those entries. The caller must notice a name repeated among them. An error
-// is always [Faults], and is the last thing yielded.
+// is always [Errors], and is the last thing yielded.
 func (f *File) Parts() iter.Seq2[Node, error] { return f.parts(partSize) }
 
 func (f *File) parts(size int) iter.Seq2[Node, error] {
 	return func(yield func(Node, error) bool) {
 		var (
 			known    = anchors{}
-			repeats  = fileAllowance(len(f.text))
+			budget   = fileAliasBudget(len(f.text))
 			sections = map[string]int{}
 			cutter   = cutter{text: f.text, rootIndent: -1}
 			p        = &part{file: f, firstLine: 1}
@@ -31,10 +31,10 @@ func (f *File) parts(size int) iter.Seq2[Node, error] {
 		for {
 			p.end = cutter.next(p.start + size)
 			p.closer = cutter.closer()
-			root, err := p.parse(known, repeats)
+			root, err := p.parse(known, budget)
 			if err == nil && p.end < len(f.text) && !endsInEntries(root.raw, p.closer != "") {
 				p.end, p.closer = len(f.text), "" // the cutter was misled, so cut no more
-				root, err = p.parse(known, repeats)
+				root, err = p.parse(known, budget)
 			}
 			if err != nil {
 				yield(Node{}, err)

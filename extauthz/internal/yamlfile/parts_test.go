@@ -15,15 +15,15 @@ type entry struct {
 }
 
 func (e entries) add(root Node) bool {
-	sections, faults := root.Fields()
+	sections, errs := root.Fields()
 	for _, section := range sections {
 		children, more := section.Fields()
-		faults = append(faults, more...)
+		errs = append(errs, more...)
 		for _, child := range append(children, section.Items()...) {
 			e[section.name] = append(e[section.name], entry{child.name, Inline(child.Value()), child.line})
 		}
 	}
-	return faults == nil && root.Kind() == Mapping
+	return errs == nil && root.Kind() == Mapping
 }
 
 func inParts(text string, size int) (all entries, parts int, err error) {
@@ -74,7 +74,7 @@ func TestTextThatOnlyLooksLikeEntriesIsNotCut(t *testing.T) {
 	}
 }
 
-func TestFaultsInALaterPartHaveTheFilesLines(t *testing.T) {
+func TestErrorsInALaterPartHaveTheFilesLines(t *testing.T) {
 	for text, want := range map[string]string{
 		"keys:\n  - a\n  - b\n  - {c\n  - d\n":  "f:4: not valid YAML",
 		"keys:\n  - a\n  - b\nx: 1\nkeys: []\n": "f:5: keys: already given on line 1",

@@ -48,7 +48,7 @@ func schemaOf(t reflect.Type, enum []string) *jsonschema.Schema {
 	case reflect.Map:
 		return &jsonschema.Schema{Type: "object", AdditionalProperties: schemaOf(t.Elem(), enum)}
 	case reflect.Struct:
-		return formOf(t).schema()
+		return structInfoOf(t).schema()
 	case reflect.Bool:
 		return &jsonschema.Schema{Type: "boolean"}
 	case reflect.String:
@@ -65,7 +65,7 @@ func schemaOf(t reflect.Type, enum []string) *jsonschema.Schema {
 	}
 }
 
-func (f *form) schema() *jsonschema.Schema {
+func (f *structInfo) schema() *jsonschema.Schema {
 	schema := &jsonschema.Schema{
 		Type:                 "object",
 		Properties:           map[string]*jsonschema.Schema{},

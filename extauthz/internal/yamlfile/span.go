@@ -93,8 +93,8 @@ func afterBreak(text []byte, at int) int {
 	return at + size
 }
 
-// indentAt is the blanks that start the line of at, and whether they reach at.
-func indentAt(text []byte, at int) (indent string, alone bool) {
+// indentAt is the blanks that start the line of at, and whether only they precede at.
+func indentAt(text []byte, at int) (indent string, startsLine bool) {
 	before := text[lineStart(text, at):at]
 	rest := bytes.TrimLeft(before, " \t")
 	return string(before[:len(before)-len(rest)]), len(rest) == 0

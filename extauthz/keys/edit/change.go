@@ -53,13 +53,14 @@ func (k *NewKey) entry() yamlfile.Pairs {
 	return entry
 }
 
+// isIn reports whether the set has this key, with this as its current secret.
 func (k *NewKey) isIn(set *keys.Set) bool {
 	key, until := set.Find(k.Digest)
 	return key != nil && until.IsZero() && key.ID == k.ID && key.Account == k.Account && !key.Revoked
 }
 
 // Add adds all of the keys or none, and makes the file if there is none. It
-// passes over a key that is there already with the same secret and account.
+// skips a key that is there already with the same secret and account.
 func Add(path string, all ...NewKey) (added int, err error) {
 	t, err := begin(path, "", true)
 	if err != nil {
@@ -68,7 +69,7 @@ func Add(path string, all ...NewKey) (added int, err error) {
 	defer t.unlock()
 	var (
 		entries []yamlfile.Pairs
-		faults  yamlfile.Errors
+		errs    yamlfile.Errors
 	)
 	for i := range all {
 		k := &all[i]
@@ -80,65 +81,43 @@ func Add(path string, all ...NewKey) (added int, err error) {
 		switch sameSecret, _ := t.before.Find(k.Digest); {
 		case k.isIn(t.before):
 		case t.before.IsSecret(k.ID) || t.before.IsSecret(k.Account):
-			faults.Add(at, errSecretAsID.Error(), "")
+			errs.Add(at, errSecretAsID.Error(), "")
 		case sameID != nil && sameID.Revoked:
-			faults.Add(at, fmt.Sprintf("key %q was revoked", k.ID), "choose another id")
+			errs.Add(at, fmt.Sprintf("key %q was revoked", k.ID), "choose another id")
 		case sameID != nil:
-			faults.Add(at, fmt.Sprintf("key %q already exists", k.ID), "choose another id, or give it a new secret with cupo keys rotate")
+			errs.Add(at, fmt.Sprintf("key %q already exists", k.ID), "choose another id, or give it a new secret with cupo keys rotate")
 		case sameSecret != nil:
-			faults.Add(at, fmt.Sprintf("key %q has the same secret as %q", k.ID, sameSecret.ID), "give each key a secret of its own")
+			errs.Add(at, fmt.Sprintf("key %q has the same secret as %q", k.ID, sameSecret.ID), "give each key a secret of its own")
 		default:
 			entries = append(entries, k.entry())
 		}
 	}
-	if faults != nil || entries == nil {
-		return 0, faults.Err()
+	if errs != nil || entries == nil {
+		return 0, errs.Err()
 	}
 	return len(entries), t.commit(t.add(entries...), "", func(after *keys.Set) bool {
 		return !slices.ContainsFunc(all, func(k NewKey) bool { return !k.isIn(after) })
 	})
 }
 
-// existing is the key with this id. For a looked-up key it is a blank one if
-// the files have none.
-func (t *transaction) existing(id string, lookedUp bool) (*keys.Key, error) {
-	if key := t.before.ByID(id); key != nil {
-		return key, nil
-	}
-	switch holder, _ := t.before.Find(keys.DigestOf(id)); {
-	case holder != nil:
-		return nil, fmt.Errorf("that is the secret of key %q; name the key by its id", holder.ID)
-	case t.before.IsSecret(id):
-		return nil, errSecretAsID
-	case keys.IsPattern(id):
-		return nil, fmt.Errorf("%q is not a pattern, and no key has it as its id; name each key by itself", yamlfile.Mask(id))
-	case lookedUp:
-		return &keys.Key{ID: id}, nil
-	}
-	return nil, fmt.Errorf("%s: %w %q", t.path, ErrNoSuchKey, yamlfile.Mask(id))
-}
-
 // Revoke removes a key's hashes and marks it revoked. With lookedUp, it adds an
 // entry for an id that has none.
 func Revoke(path, id string, lookedUp bool) error {
-	t, err := begin(path, id, false)
+	t, _, err := beginWithKey(path, id, lookedUp)
 	if err != nil {
 		return err
 	}
 	defer t.unlock()
-	if _, err := t.existing(id, lookedUp); err != nil {
-		return err
-	}
-	var draft *yamlfile.Editor
+	var editor *yamlfile.Editor
 	if revoked := yamlfile.Literal("true"); t.entry.Kind() == yamlfile.Null {
-		draft = t.add(yamlfile.Pairs{text("id", id), {Name: "revoked", Value: revoked}})
+		editor = t.add(yamlfile.Pairs{text("id", id), {Name: "revoked", Value: revoked}})
 	} else {
-		draft = t.entry.Edit()
-		draft.Set(revoked, "revoked")
-		draft.Set(nil, "sha256")
-		draft.Set(nil, "previous")
+		editor = t.entry.Edit()
+		editor.Set(revoked, "revoked")
+		editor.Set(nil, "sha256")
+		editor.Set(nil, "previous")
 	}
-	return t.commit(draft, id, func(after *keys.Set) bool {
+	return t.commit(editor, id, func(after *keys.Set) bool {
 		key := after.ByID(id)
 		return key != nil && key.Revoked
 	})
@@ -147,16 +126,13 @@ func Revoke(path, id string, lookedUp bool) error {
 // Rotate gives a key a new secret. Every earlier one stops working once the
 // overlap has passed, if it was not due to stop sooner.
 func Rotate(path, id string, digest keys.Digest, overlap time.Duration) (until time.Time, err error) {
-	t, err := begin(path, id, false)
+	t, key, err := beginWithKey(path, id, false)
 	if err != nil {
 		return until, err
 	}
 	defer t.unlock()
-	key, err := t.existing(id, false)
 	now := time.Now()
 	switch {
-	case err != nil:
-		return until, err
 	case key.Revoked:
 		return until, fmt.Errorf("key %q was revoked; add a key with another id", id)
 	case !key.HasSecret:
@@ -182,14 +158,14 @@ func Rotate(path, id string, digest keys.Digest, overlap time.Duration) (until t
 			previous = append(previous, yamlfile.Pairs{text("sha256", old.String()), text("until", keys.Timestamp{Time: end}.String())})
 		}
 	}
-	draft := t.entry.Edit()
-	draft.Set(yamlfile.Text(digest.String()), "sha256")
+	editor := t.entry.Edit()
+	editor.Set(yamlfile.Text(digest.String()), "sha256")
 	if previous == nil {
-		draft.Set(nil, "previous")
+		editor.Set(nil, "previous")
 	} else {
-		draft.Set(previous, "previous")
+		editor.Set(previous, "previous")
 	}
-	return until, t.commit(draft, id, func(after *keys.Set) bool {
+	return until, t.commit(editor, id, func(after *keys.Set) bool {
 		for old, end := range ends {
 			if holder, at := after.Find(old); (holder != nil) != end.After(now) || holder != nil && !at.Equal(end) {
 				return false
@@ -212,15 +188,11 @@ type LimitChange struct {
 
 // Limit changes a key's overrides.
 func Limit(path string, change LimitChange) error {
-	t, err := begin(path, change.ID, false)
+	t, key, err := beginWithKey(path, change.ID, change.LookedUp)
 	if err != nil {
 		return err
 	}
 	defer t.unlock()
-	key, err := t.existing(change.ID, change.LookedUp)
-	if err != nil {
-		return err
-	}
 	if key.Revoked {
 		return fmt.Errorf("key %q was revoked, so its limits have no effect", key.ID)
 	}
@@ -240,36 +212,33 @@ func Limit(path string, change LimitChange) error {
 		}
 		limits = append(limits, yamlfile.Pair{Name: name, Value: change.Set[name].Value()})
 	}
-	alone := append(identity(key.ID, key.Account), yamlfile.Pair{Name: "limits", Value: limits})
-	if err := check(alone, change.Check); err != nil {
+	changed := append(identity(key.ID, key.Account), yamlfile.Pair{Name: "limits", Value: limits})
+	if err := check(changed, change.Check); err != nil {
 		return err
 	}
-	var draft *yamlfile.Editor
+	var editor *yamlfile.Editor
 	if t.entry.Kind() == yamlfile.Null {
-		draft = t.add(alone)
+		editor = t.add(changed)
 	} else {
-		draft = t.entry.Edit()
+		editor = t.entry.Edit()
 		for _, limit := range limits {
-			draft.Set(limit.Value, "limits", limit.Name)
+			editor.Set(limit.Value, "limits", limit.Name)
 		}
 		for _, name := range change.Unset {
-			draft.Set(nil, "limits", name)
+			editor.Set(nil, "limits", name)
 		}
 	}
-	return t.commit(draft, key.ID, func(after *keys.Set) bool {
+	return t.commit(editor, key.ID, func(after *keys.Set) bool {
 		got := after.ByID(key.ID)
 		return got != nil && maps.Equal(got.Limits, want) && got.HasSecret == key.HasSecret
 	})
 }
 
+// check runs against on a Set that holds only this entry.
 func check(entry yamlfile.Pairs, against func(*keys.Set) yamlfile.Errors) error {
 	set, err := keys.Parse(yamlfile.New("", []byte("keys: ["+yamlfile.Inline(entry)+"]")))
 	if err != nil {
 		return err
 	}
-	var errs []error
-	for _, fault := range against(set) {
-		errs = append(errs, fault)
-	}
-	return errors.Join(errs...)
+	return against(set).Err()
 }

@@ -11,29 +11,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/yamlfile"
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func file(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "keys.yaml")
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.WriteFile(t, path, text)
 	return path
-}
-
-func contents(t testing.TB, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
 }
 
 func add(path, id string) error {
@@ -72,20 +59,20 @@ func TestEveryEditWorksInEveryPartOfEveryStyle(t *testing.T) {
 			original := style.text(n)
 			path := file(t, original)
 			for _, id := range []string{"key-0", "key-1499"} {
-				must(t, limit(path, id))
+				testkit.Must(t, limit(path, id))
 				_, err := Rotate(path, id, keys.DigestOf("new"+id), time.Hour)
-				must(t, err)
-				must(t, Revoke(path, id, false))
+				testkit.Must(t, err)
+				testkit.Must(t, Revoke(path, id, false))
 			}
-			must(t, limit(path, "key-900"))
-			must(t, add(path, "new"))
+			testkit.Must(t, limit(path, "key-900"))
+			testkit.Must(t, add(path, "new"))
 
 			set, err := keys.Load(path)
-			must(t, err)
+			testkit.Must(t, err)
 			if old, _ := set.Find(keys.DigestOf("key-0")); old != nil || set.Len() != n+1 || !set.ByID("key-1499").Revoked || set.ByID("key-900").Limits["api.key"].Limit != 5 {
 				t.Error("an edit was lost")
 			}
-			got := contents(t, path)
+			got := testkit.ReadFile(t, path)
 			if strings.Count(got, "#") != strings.Count(original, "#") {
 				t.Error("a comment was lost")
 			}
@@ -111,9 +98,9 @@ func TestAnOverlapOnlyEverShortensAnOldSecretsLife(t *testing.T) {
 			{"fifth", 0, map[string]time.Duration{"key-0": 0, "second": 0, "third": 0, "fourth": 0}},
 		} {
 			_, err := Rotate(path, "key-0", keys.DigestOf(step.secret), step.overlap)
-			must(t, err)
+			testkit.Must(t, err)
 			set, err := keys.Load(path)
-			must(t, err)
+			testkit.Must(t, err)
 			works := func(secret string, after time.Duration) bool {
 				key, err := keys.Directory{Set: set}.Identify(t.Context(), secret, keys.Source{}, start.Add(after))
 				return err == nil && key.KeySubject == keys.Subject("key-0")
@@ -131,11 +118,11 @@ func TestAnEditThatWouldReachAnotherKeyIsRefused(t *testing.T) {
 	const text = "keys:\n  - &a {id: a, limits: &gold {api.key: 1}}\n  - {id: b, limits: *gold}\n  - {<<: *a, id: c}\n"
 	path := file(t, text)
 	for _, err := range []error{limit(path, "a"), Revoke(path, "a", false)} {
-		if err == nil || !strings.Contains(err.Error(), "through a YAML anchor") || contents(t, path) != text {
+		if err == nil || !strings.Contains(err.Error(), "through a YAML anchor") || testkit.ReadFile(t, path) != text {
 			t.Error(err)
 		}
 	}
-	must(t, errors.Join(limit(path, "b"), limit(path, "c"), Revoke(path, "c", false)))
+	testkit.Must(t, errors.Join(limit(path, "b"), limit(path, "c"), Revoke(path, "c", false)))
 }
 
 func TestAnEditKeepsTheModeTheOwnerAndALink(t *testing.T) {
@@ -145,19 +132,19 @@ func TestAnEditKeepsTheModeTheOwnerAndALink(t *testing.T) {
 		uid, gid = 12345, 23456
 	}
 	relative, err := filepath.Rel(filepath.Dir(link), path)
-	must(t, errors.Join(err, os.Chown(path, uid, gid), os.Chmod(path, 0o464), os.Symlink(relative, link)))
-	must(t, add(link, "new"))
+	testkit.Must(t, errors.Join(err, os.Chown(path, uid, gid), os.Chmod(path, 0o464), os.Symlink(relative, link)))
+	testkit.Must(t, add(link, "new"))
 	info, err := os.Stat(path)
-	must(t, err)
+	testkit.Must(t, err)
 	owner := info.Sys().(*syscall.Stat_t)
-	if target, _ := os.Readlink(link); target != relative || info.Mode() != 0o464 || int(owner.Uid) != uid || int(owner.Gid) != gid || !strings.Contains(contents(t, path), "new") {
+	if target, _ := os.Readlink(link); target != relative || info.Mode() != 0o464 || int(owner.Uid) != uid || int(owner.Gid) != gid || !strings.Contains(testkit.ReadFile(t, path), "new") {
 		t.Errorf("link to %q, mode %v, owner %d:%d", target, info.Mode(), owner.Uid, owner.Gid)
 	}
 }
 
 func TestANewFileIsPrivate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "keys.yaml")
-	must(t, add(path, "first"))
+	testkit.Must(t, add(path, "first"))
 	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
 		t.Error(info, err)
 	}
@@ -167,10 +154,10 @@ func TestASaveFromAnEditorMeanwhileIsNotOverwritten(t *testing.T) {
 	const saved = "keys: [{id: a, revoked: true}]"
 	path := file(t, "keys: [{id: a}]")
 	err := Limit(path, LimitChange{ID: "a", Set: keys.Limits{"api.key": {Limit: 5}}, Check: func(*keys.Set) yamlfile.Errors {
-		must(t, os.WriteFile(path, []byte(saved), 0o600))
+		testkit.Must(t, os.WriteFile(path, []byte(saved), 0o600))
 		return nil
 	}})
-	if err == nil || contents(t, path) != saved {
+	if err == nil || testkit.ReadFile(t, path) != saved {
 		t.Error(err)
 	}
 }
@@ -183,7 +170,7 @@ func FuzzRevoke(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		path := file(t, text)
 		if Revoke(path, "key-1", true) != nil {
-			if contents(t, path) != text {
+			if testkit.ReadFile(t, path) != text {
 				t.Fatal("a failed edit changed the file")
 			}
 		} else if set, err := keys.Load(path); err != nil || !set.ByID("key-1").Revoked {
@@ -195,6 +182,6 @@ func FuzzRevoke(f *testing.F) {
 func BenchmarkAddTo100000(b *testing.B) {
 	path := file(b, styles["lines"].text(100_000))
 	for i := 0; b.Loop(); i++ {
-		must(b, add(path, fmt.Sprint("new-", i)))
+		testkit.Must(b, add(path, fmt.Sprint("new-", i)))
 	}
 }

@@ -52,7 +52,7 @@ type CSVOptions struct {
 const shortestSecret = 16
 
 // ReadCSV reads rows of ID,SECRET[,ACCOUNT], or of those columns in the order
-// that a header gives. Its faults never quote a secret.
+// that a header gives. Its errors never quote a secret.
 func ReadCSV(name string, input io.Reader, options CSVOptions) ([]NewKey, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(input, textunicode.BOMOverride(transform.Nop)), keys.MaxSize+1))
 	if err != nil {
@@ -65,9 +65,9 @@ func ReadCSV(name string, input io.Reader, options CSVOptions) ([]NewKey, error)
 	if err != nil {
 		return nil, err
 	}
-	layout, rows, faults := readHeader(rows, options)
-	if faults != nil {
-		return nil, faults.Err()
+	layout, rows, errs := readHeader(rows, options)
+	if errs != nil {
+		return nil, errs.Err()
 	}
 	if len(rows) == 0 {
 		return nil, yamlfile.Errors{{File: name, Problem: "there are no keys in it", Fix: "give a line of ID,SECRET[,ACCOUNT] for each"}}
@@ -83,18 +83,18 @@ func ReadCSV(name string, input io.Reader, options CSVOptions) ([]NewKey, error)
 		sameSecret, secretSeen := secrets[key.Digest]
 		switch {
 		case err != nil:
-			faults.Add(r.Position, err.Error(), "")
+			errs.Add(r.Position, err.Error(), "")
 		case idSeen && secretSeen && sameID == sameSecret && all[sameID].Account == key.Account: // the row again
 		case idSeen:
-			faults.Add(r.Position, fmt.Sprintf("the same id as on line %d", all[sameID].Line), "give each key an id of its own")
+			errs.Add(r.Position, fmt.Sprintf("the same id as on line %d", all[sameID].Line), "give each key an id of its own")
 		case secretSeen:
-			faults.Add(r.Position, fmt.Sprintf("the same secret as on line %d", all[sameSecret].Line), "give each key a secret of its own")
+			errs.Add(r.Position, fmt.Sprintf("the same secret as on line %d", all[sameSecret].Line), "give each key a secret of its own")
 		default:
 			ids[key.ID], secrets[key.Digest] = len(all), len(all)
 			all = append(all, key)
 		}
 	}
-	return all, faults.Err()
+	return all, errs.Err()
 }
 
 func readRows(name string, data []byte) ([]row, error) {
@@ -108,7 +108,7 @@ func readRows(name string, data []byte) ([]row, error) {
 		if cause, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, yamlfile.Errors{{File: name, Line: cause.StartLine, Problem: cause.Err.Error(), Fix: `put the whole value in quotes, and double each " inside it`}}
 		}
-		if err != nil { // the end, as memory can't fail to be read
+		if err != nil { // io.EOF: reading from memory has no other error
 			return rows, nil
 		}
 		for i := range cells {
@@ -117,14 +117,14 @@ func readRows(name string, data []byte) ([]row, error) {
 		for len(cells) > 0 && cells[len(cells)-1] == "" {
 			cells = cells[:len(cells)-1]
 		}
-		if line, _ := reader.FieldPos(0); len(cells) > 0 && !isRemark(cells[0]) {
+		if line, _ := reader.FieldPos(0); len(cells) > 0 && !isComment(cells[0]) {
 			rows = append(rows, row{yamlfile.Position{File: name, Line: line}, cells})
 		}
 	}
 }
 
-// isRemark knows a comment, though not an id such as #42, and Excel's "sep=;".
-func isRemark(text string) bool {
+// isComment recognises a comment and Excel's "sep=;" line, but not an id such as #42.
+func isComment(text string) bool {
 	return strings.HasPrefix(text, "# ") || text == "#" || strings.HasPrefix(text, "sep=")
 }
 
@@ -134,7 +134,7 @@ func separator(data []byte) rune {
 	for _, candidate := range ",;\t|" {
 		count := 0
 		for line := range bytes.Lines(data[:min(len(data), 64<<10)]) {
-			if bytes.ContainsRune(line, candidate) && !isRemark(string(line)) {
+			if bytes.ContainsRune(line, candidate) && !isComment(string(line)) {
 				count++
 			}
 		}
@@ -174,8 +174,8 @@ func (l layout) key(r row, allowShort bool) (NewKey, error) {
 	case !l.hashed && (secret == key.ID || secret == key.Account):
 		return key, errSecretAsID
 	}
-	for _, ending := range l.endings {
-		if err := ending.check(r); err != nil {
+	for _, column := range l.statusColumns {
+		if err := column.check(r); err != nil {
 			return key, err
 		}
 	}

@@ -39,21 +39,21 @@ func (c *Columns) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// layout finds the columns in a header. Its faults list no cell of that row,
+// layout finds the columns in a header. Its errors list no cell of that row,
 // which holds a secret if the file turns out to have no header.
-func (c Columns) layout(header row, hashed bool) (l layout, faults yamlfile.Errors) {
+func (c Columns) layout(header row, hashed bool) (l layout, errs yamlfile.Errors) {
 	find := func(heading string) int {
 		isIt := func(cell string) bool { return strings.EqualFold(cell, heading) }
 		switch i := slices.IndexFunc(header.cells, isIt); {
 		case heading == "":
 		case i < 0:
 			fix := "the first row must be the header; name its columns as it spells them"
-			if nearest, isSlip := yamlfile.Nearest(heading, header.cells); isSlip {
+			if nearest, isTypo := yamlfile.Nearest(heading, header.cells); isTypo {
 				fix = fmt.Sprintf("did you mean %q?", yamlfile.Mask(nearest))
 			}
-			faults.Add(header.Position, fmt.Sprintf("there is no column %q", heading), fix)
+			errs.Add(header.Position, fmt.Sprintf("there is no column %q", heading), fix)
 		case slices.ContainsFunc(header.cells[i+1:], isIt):
-			faults.Add(header.Position, fmt.Sprintf("two columns are named %q", heading), "rename one")
+			errs.Add(header.Position, fmt.Sprintf("two columns are named %q", heading), "rename one")
 		default:
 			return i
 		}
@@ -63,35 +63,35 @@ func (c Columns) layout(header row, hashed bool) (l layout, faults yamlfile.Erro
 		id: find(c.id), secret: find(c.secret + c.sha256), account: find(c.account), expires: find(c.expires),
 		width: len(header.cells), hashed: hashed || c.sha256 != "",
 	}
-	if faults == nil && (l.secret == l.id || l.secret == l.account) {
-		faults.Add(header.Position, "the secret's column can't be the id's or the account's too, as headers and logs show those", "name another")
+	if errs == nil && (l.secret == l.id || l.secret == l.account) {
+		errs.Add(header.Position, "the secret's column can't be the id's or the account's too, as headers and logs show those", "name another")
 	}
 	for i, heading := range header.cells {
-		kind := slices.IndexFunc(endingKinds, func(kind endingKind) bool { return kind.heading.MatchString(squeezed(heading)) })
+		kind := slices.IndexFunc(statusKinds, func(kind statusKind) bool { return kind.heading.MatchString(normalized(heading)) })
 		if kind >= 0 && !slices.Contains([]int{l.id, l.secret, l.account, l.expires}, i) {
-			l.endings = append(l.endings, ending{endingKinds[kind], i, heading})
+			l.statusColumns = append(l.statusColumns, statusColumn{statusKinds[kind], i, heading})
 		}
 	}
-	return l, faults
+	return l, errs
 }
 
-// An ending is a column that is left out, though it may say that a key no longer
-// works, or will stop working. Importing such a key would bring it back for good.
-type ending struct {
-	endingKind
+// A statusColumn is not imported, but may say that a key no longer works, or will
+// stop working. Importing such a key would bring it back for good.
+type statusColumn struct {
+	statusKind
 	column int
 	name   string
 }
 
-type endingKind struct {
-	heading  *regexp.Regexp // of a squeezed heading
+type statusKind struct {
+	heading  *regexp.Regexp // matches a normalized heading
 	harmless []string       // the values, beside none, that surely leave the key working
 	fix      string
 }
 
 const removeIfEnded = "remove the row, or empty that cell if the key should work"
 
-var endingKinds = []endingKind{
+var statusKinds = []statusKind{
 	{
 		regexp.MustCompile(`disabled|revoked|revocation|deleted|blocked|locked|banned|suspended|deactivated|inactive|archived|cancell?ed|expired$`),
 		[]string{"false", "f", "no", "n", "0"}, removeIfEnded,
@@ -111,9 +111,9 @@ var endingKinds = []endingKind{
 	},
 }
 
-func (e ending) check(r row) error {
-	if value := r.value(e.column); value != "" && !slices.Contains(e.harmless, strings.ToLower(value)) {
-		return fmt.Errorf("the column %q might end this key, and cupo would not; %s", e.name, e.fix)
+func (c statusColumn) check(r row) error {
+	if value := r.value(c.column); value != "" && !slices.Contains(c.harmless, strings.ToLower(value)) {
+		return fmt.Errorf("the column %q might end this key, and cupo would not; %s", c.name, c.fix)
 	}
 	return nil
 }

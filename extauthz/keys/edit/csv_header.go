@@ -13,8 +13,8 @@ import (
 type layout struct {
 	id, secret, account, expires int
 	width                        int
-	hashed                       bool     // the secret's column holds its SHA-256
-	endings                      []ending // the columns left out that may end a key
+	hashed                       bool           // the secret's column holds its SHA-256
+	statusColumns                []statusColumn // the columns left out that may end a key
 }
 
 var (
@@ -25,13 +25,13 @@ var (
 	notInHeading   = regexp.MustCompile(`[\s\x{a0}_#?.-]`)
 )
 
-// squeezed is a heading without the case and punctuation that exports differ in.
-func squeezed(heading string) string {
+// normalized is a heading without the case and punctuation that exports differ in.
+func normalized(heading string) string {
 	return notInHeading.ReplaceAllString(strings.ToLower(heading), "")
 }
 
 func (r row) column(heading *regexp.Regexp) int {
-	return slices.IndexFunc(r.cells, func(cell string) bool { return heading.MatchString(squeezed(cell)) })
+	return slices.IndexFunc(r.cells, func(cell string) bool { return heading.MatchString(normalized(cell)) })
 }
 
 // repeats reports whether r is the header again, as in exports that were joined.
@@ -40,8 +40,8 @@ func (r row) repeats(header row) bool {
 }
 
 // readHeader takes any header off the rows. A header or a total that is taken
-// for a key makes a secret that anyone can guess, so anything doubtful is a fault.
-func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults yamlfile.Errors) {
+// for a key makes a secret that anyone can guess, so any doubt is an error.
+func readHeader(rows []row, options CSVOptions) (l layout, rest []row, errs yamlfile.Errors) {
 	l = layout{id: 0, secret: 1, account: 2, expires: -1, width: 3, hashed: options.Hashed}
 	first := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 }) // after any title
 	if first < 0 {
@@ -51,28 +51,28 @@ func readHeader(rows []row, options CSVOptions) (l layout, rest []row, faults ya
 	var isHeader bool
 	if options.Columns != (Columns{}) {
 		isHeader = true
-		l, faults = options.Columns.layout(header, options.Hashed)
+		l, errs = options.Columns.layout(header, options.Hashed)
 	} else if named, ok, problems := knownLayout(header, options.Hashed); ok {
-		l, isHeader, faults = named, true, problems
+		l, isHeader, errs = named, true, problems
 	}
 	switch {
-	case faults != nil:
-		return l, nil, faults
+	case errs != nil:
+		return l, nil, errs
 	case isHeader:
 		rows = slices.DeleteFunc(rows[first+1:], func(r row) bool { return r.repeats(header) })
-		if !l.hashed && hashHeading.MatchString(squeezed(header.cell(l.secret))) {
-			faults.Add(header.Position, "the header says that these are hashes", "add --hashed")
+		if !l.hashed && hashHeading.MatchString(normalized(header.cell(l.secret))) {
+			errs.Add(header.Position, "the header says that these are hashes", "add --hashed")
 		}
 	case couldBeHeader(header, rows[first+1:]):
-		faults.Add(header.Position, "this row could be a header, and a header must not become a key",
+		errs.Add(header.Position, "this row could be a header, and a header must not become a key",
 			"if it is one, name its columns, as in --columns id=NAME,secret=NAME; if it is a key, put the line id,secret,account above it")
-		return l, nil, faults
+		return l, nil, errs
 	}
-	return l, rows, append(faults, l.strays(rows)...)
+	return l, rows, append(errs, l.findNonKeys(rows)...)
 }
 
 // knownLayout reads a header that has the usual names for cupo's columns.
-func knownLayout(header row, hashed bool) (l layout, isHeader bool, faults yamlfile.Errors) {
+func knownLayout(header row, hashed bool) (l layout, isHeader bool, errs yamlfile.Errors) {
 	l = layout{
 		id: header.column(idHeading), secret: max(header.column(secretHeading), header.column(hashHeading)), account: header.column(accountHeading),
 		expires: -1, width: len(header.cells), hashed: hashed,
@@ -87,11 +87,11 @@ func knownLayout(header row, hashed bool) (l layout, isHeader bool, faults yamlf
 	case known <= 1 && l.secret != 1:
 		return l, false, nil
 	case known < l.width: // a column such as "revoked" must not be dropped in silence
-		faults.Add(header.Position, "the header has a column that cupo does not know", "name those to use, as in --columns id=NAME,secret=NAME,account=NAME")
+		errs.Add(header.Position, "the header has a column that cupo does not know", "name those to use, as in --columns id=NAME,secret=NAME,account=NAME")
 	case l.id < 0 || l.secret < 0:
-		faults.Add(header.Position, "the header lacks the id or the secret", "export both columns")
+		errs.Add(header.Position, "the header lacks the id or the secret", "export both columns")
 	}
-	return l, true, faults
+	return l, true, errs
 }
 
 var (
@@ -111,7 +111,7 @@ func looksRandom(text string) bool {
 	return unspaced.MatchString(text) && randomPart.MatchString(numberedTerm.ReplaceAllString(text, " "))
 }
 
-// couldBeHeader judges a first row with no names that cupo knows. No list of
+// couldBeHeader examines a first row with no names that cupo knows. No list of
 // names is complete, so the row is a key only if its secret shows it to be one.
 func couldBeHeader(first row, others []row) bool {
 	secret := first.cell(1)
@@ -121,7 +121,8 @@ func couldBeHeader(first row, others []row) bool {
 	case !unspaced.MatchString(secret), slices.ContainsFunc(others, func(r row) bool { return looksRandom(r.cell(1)) }):
 		return true
 	}
-	// These secrets were made up by a person. A series shows in numbers, or in a common stem.
+	// No secret looks random, so a person made them up. The first is then taken for
+	// a secret if it has two digits, or resembles the next row's.
 	return !twoDigits.MatchString(numberedTerm.ReplaceAllString(secret, " ")) && (len(others) == 0 || !sameStem(secret, others[0].cell(1)))
 }
 
@@ -139,20 +140,20 @@ func sameStem(a, b string) bool {
 	return 2*same > len(a)
 }
 
-// strays finds a total, or another export's header, among rows of random secrets.
-func (l layout) strays(rows []row) (faults yamlfile.Errors) {
+// findNonKeys finds a total, or another export's header, among rows of random secrets.
+func (l layout) findNonKeys(rows []row) (errs yamlfile.Errors) {
 	if !slices.ContainsFunc(rows, func(r row) bool { return looksRandom(r.cell(l.secret)) }) {
 		return nil
 	}
 	for i, r := range rows {
 		switch secret := r.cell(l.secret); {
 		case i == len(rows)-1 && aCount.MatchString(secret) && isTotal(r.cell(l.id), secret, len(rows)-1):
-			faults.Add(r.Position, "this looks like a total", "remove it; if it is a key, import it by itself")
+			errs.Add(r.Position, "this looks like a total", "remove it; if it is a key, import it by itself")
 		case !strings.ContainsAny(secret, "0123456789") && secretWord.MatchString(secret) && idWord.MatchString(r.cell(l.id)):
-			faults.Add(r.Position, "this looks like another header", "remove it; if it is a key, import it by itself")
+			errs.Add(r.Position, "this looks like another header", "remove it; if it is a key, import it by itself")
 		}
 	}
-	return faults
+	return errs
 }
 
 func isTotal(label, count string, rows int) bool {

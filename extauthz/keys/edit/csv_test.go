@@ -29,7 +29,7 @@ func TestCSVAsPeopleSaveItGivesTheSameKeys(t *testing.T) {
 	}
 }
 
-func TestDoubtfulCSVIsRefusedWithoutShowingASecret(t *testing.T) {
+func TestSuspectCSVIsRefusedWithoutShowingASecret(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                            "in: there are no keys in it",
 		"id,secret\n":                                 "no keys in it",

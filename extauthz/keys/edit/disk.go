@@ -82,8 +82,8 @@ func save(path string, text []byte, old fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	// Under the lock one name will do, so a killed edit's leftover goes with
-	// the next. It is hidden, so a server that loads the directory skips it.
+	// The lock makes a fixed name safe, and the next edit then removes what a killed
+	// one left. The name is hidden, so a server that loads the directory skips it.
 	dir, name := filepath.Split(path)
 	pending := filepath.Join(dir, "."+name+".cupo-new")
 	_ = os.Remove(pending)
