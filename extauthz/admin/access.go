@@ -85,7 +85,8 @@ func (g guard) check(a action, r *http.Request) *Error {
 }
 
 // tokenOf returns the token in a request. A person opens the page with it as
-// a password, but a password never allows a change, as a browser repeats it without being asked.
+// a password, but a password never allows a change, as a browser repeats it
+// without being asked.
 func tokenOf(a action, r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok && a != change {
 		return password

@@ -5,7 +5,6 @@ package flags
 import (
 	"fmt"
 	"iter"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -20,37 +19,33 @@ const variablePrefix = "CUPO_"
 
 // Sources says where a command's flags got their values. The zero Sources has no flags.
 type Sources struct {
-	flags     []*kong.Flag
-	typed     map[string]int    // how often each flag is on the command line
-	variables map[string]string // the CUPO_* variables that are not empty
+	flags []*kong.Flag
+	typed map[string]int // how often each flag is on the command line
 	// unknown lists the variables that no command reads, less Kubernetes' own.
 	unknown []string
 }
 
-func sourcesOf(command *kong.Context, environment []string) *Sources {
-	s := &Sources{flags: command.Flags(), typed: map[string]int{}, variables: map[string]string{}}
+func sourcesOf(command *kong.Context) *Sources {
+	s := &Sources{flags: command.Flags(), typed: map[string]int{}}
 	for _, step := range command.Path {
 		if step.Flag != nil {
 			s.typed[step.Flag.Name]++
 		}
 	}
-	for _, entry := range environment {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, variablePrefix) && value != "" {
-			s.variables[name] = value
-		}
-	}
-
 	// One environment may serve several commands, so another command's variable is no mistake.
-	unknown := maps.Clone(s.variables)
-	maps.DeleteFunc(unknown, isServiceLink)
+	var known []string
 	for _, leaf := range command.Model.Leaves(false) {
 		for _, flag := range slices.Concat(leaf.AllFlags(false)...) {
-			for _, name := range flag.Envs {
-				delete(unknown, name)
-			}
+			known = append(known, flag.Envs...)
 		}
 	}
-	s.unknown = slices.Sorted(maps.Keys(unknown))
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, variablePrefix) && value != "" && !slices.Contains(known, name) && !isServiceLink(name, value) {
+			s.unknown = append(s.unknown, name)
+		}
+	}
+	slices.Sort(s.unknown)
 	return s
 }
 
@@ -67,12 +62,12 @@ func variableOf(flag *kong.Flag) string {
 }
 
 // hasVariable reports whether a flag is read from a variable, and that variable is set.
-func (s *Sources) hasVariable(flag *kong.Flag) bool {
-	return len(flag.Envs) > 0 && s.variables[variableOf(flag)] != ""
+func hasVariable(flag *kong.Flag) bool {
+	return len(flag.Envs) > 0 && os.Getenv(variableOf(flag)) != ""
 }
 
 func (s *Sources) isGiven(flag *kong.Flag) bool {
-	return s.typed[flag.Name] > 0 || s.hasVariable(flag)
+	return s.typed[flag.Name] > 0 || hasVariable(flag)
 }
 
 // WithPrefix yields the name of each flag with this prefix that was given, and
@@ -95,7 +90,7 @@ func (s *Sources) check() error {
 			return fmt.Errorf("--%s is given more than once, and only the last would count; %s", flag.Name, flag.Tag.Get("single"))
 		}
 		// An empty flag is how to cancel its variable. Otherwise it comes from a shell variable that was never set.
-		if text, isText := flag.Target.Interface().(string); isText && text == "" && s.typed[flag.Name] > 0 && !s.hasVariable(flag) {
+		if text, isText := flag.Target.Interface().(string); isText && text == "" && s.typed[flag.Name] > 0 && !hasVariable(flag) {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	}
@@ -143,7 +138,7 @@ func suggestSetting(variable string, similar []*kong.Flag) string {
 func (s *Sources) IgnoredVariables() []string {
 	ignored := slices.Clone(s.unknown)
 	for _, flag := range s.flags {
-		if text, isText := flag.Target.Interface().(string); isText && s.hasVariable(flag) && text != s.variables[variableOf(flag)] {
+		if text, isText := flag.Target.Interface().(string); isText && hasVariable(flag) && text != os.Getenv(variableOf(flag)) {
 			ignored = append(ignored, fmt.Sprintf("%s (--%s wins)", variableOf(flag), flag.Name))
 		}
 	}
@@ -152,7 +147,7 @@ func (s *Sources) IgnoredVariables() []string {
 
 // Run runs the chosen command, once its settings have passed their check.
 func Run(command *kong.Context) error {
-	given := sourcesOf(command, os.Environ())
+	given := sourcesOf(command)
 	if err := given.check(); err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (d Directory) Assume(id, accountName string) *Key {
 	return remote.mergedWith(d.file())
 }
 
-// OfAccount is the keys of an account that ByID would find, by id. It scans them all.
+// OfAccount returns the keys of an account that ByID would find, by id. It scans them all.
 func (d Directory) OfAccount(account string) []*Key {
 	if account == "" {
 		return nil

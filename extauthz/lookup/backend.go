@@ -78,10 +78,7 @@ func (b *backend) post(secret string, digest keys.Digest) ([]byte, error) {
 	if b.Send == SendSecret {
 		fields = map[Send]string{SendSecret: secret}
 	}
-	text, err := json.Marshal(fields)
-	if err != nil {
-		return nil, err
-	}
+	text, _ := json.Marshal(fields) // strings always encode
 	// Others may be waiting for this answer, so no one request's context ends it.
 	ctx, cancel := context.WithTimeout(context.Background(), b.lifetime())
 	defer cancel()

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -84,10 +83,6 @@ func (e *entry) answer() (*keys.Remote, error) {
 // New returns a Client with an empty cache. An answer that fails check is
 // logged, and used all the same.
 func New(config Config, check Check, log *slog.Logger) *Client {
-	return newClient(config, check, log, newTransport())
-}
-
-func newClient(config Config, check Check, log *slog.Logger, transport http.RoundTripper) *Client {
 	c := &Client{
 		log:        log,
 		missing:    otter.Must(&otter.Options[keys.Digest, *entry]{MaximumSize: maxMissing}),
@@ -98,7 +93,7 @@ func newClient(config Config, check Check, log *slog.Logger, transport http.Roun
 		failureLog: rate.Sometimes{Interval: 10 * time.Second},
 		lateLog:    rate.Sometimes{Interval: time.Minute},
 	}
-	c.backend.Store(newBackend(config, transport))
+	c.backend.Store(newBackend(config, newTransport()))
 	c.known = otter.Must(&otter.Options[keys.Digest, *entry]{
 		MaximumSize: maxKnown,
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(otter.Entry[keys.Digest, *entry]) time.Duration {
@@ -201,7 +196,7 @@ func (c *Client) Cached(wanted func(*keys.Remote) bool) []*keys.Remote {
 
 // Stats are totals since New, but for Cached.
 type Stats struct {
-	Found, NotFound, Failed uint64 // lookups to the backend
+	Found, NotFound, Failed uint64 // the results of lookups
 	Late                    uint64 // answers that took longer than the timeout
 	Mismatched              uint64 // answers that failed the Check
 	TurnedAway              uint64 // requests that got errBusy

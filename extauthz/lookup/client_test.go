@@ -36,7 +36,8 @@ func withFixture(t *testing.T, config Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &fixture{T: t, latency: 5 * time.Millisecond, broken: map[string]bool{}, revoked: map[string]bool{}}
 		config.URL, config.Send = "http://backend.invalid/keys", SendSecret
-		w.client = newClient(config, anyAnswer, slog.New(slog.DiscardHandler), w)
+		w.client = New(config, anyAnswer, slog.New(slog.DiscardHandler))
+		w.client.backend.Store(newBackend(config, w))
 		test(w)
 		time.Sleep(2 * config.lifetime()) // for flights to finish
 		w.client.Close()

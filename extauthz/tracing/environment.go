@@ -26,7 +26,7 @@ import (
 func FromEnvironment(ctx context.Context, version string, log *slog.Logger) (*Tracer, error) {
 	disabled := strings.EqualFold(strings.TrimSpace(os.Getenv("OTEL_SDK_DISABLED")), "true")
 	dropMalformed(log)
-	exporters := exporterNames()
+	exporters := listItems(strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER")))
 	if disabled || slices.Contains(exporters, "none") ||
 		!slices.Contains(exporters, "otlp") && otlpSetting("ENDPOINT") == "" {
 		return nil, nil
@@ -56,8 +56,6 @@ func FromEnvironment(ctx context.Context, version string, log *slog.Logger) (*Tr
 func otlpSetting(name string) string {
 	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 }
-
-func exporterNames() []string { return listItems(strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER"))) }
 
 func listItems(list string) []string {
 	items := strings.Split(list, ",")

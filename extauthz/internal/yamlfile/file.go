@@ -5,11 +5,11 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"regexp"
 
@@ -53,12 +53,12 @@ func Unmarshal[T any](file *File, into *T) error {
 
 // Read reads a file of at most limit bytes. Its error is always [Errors].
 func Read(path string, limit int64) (*File, error) {
-	data, err := readAtMost(path, limit)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, Errors{{File: path, Problem: pathErr.Err.Error(), Fix: "check the path and its permissions"}}
+	data, err := readAtMost(path, limit+1)
+	if err != nil { // an *fs.PathError, whose own text would repeat the path
+		return nil, Errors{{File: path, Problem: cmp.Or(errors.Unwrap(err), err).Error(), Fix: "check the path and its permissions"}}
 	}
-	if err != nil {
-		return nil, err
+	if int64(len(data)) > limit {
+		return nil, TooLarge(path, limit)
 	}
 	return New(path, data), nil
 }
@@ -69,21 +69,12 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil { // growing step by step would double the memory
+		data.Grow(int(min(info.Size(), limit)) + bytes.MinRead)
 	}
-	if info.Size() > limit {
-		return nil, TooLarge(path, limit)
-	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(file, limit+1)); err != nil {
-		return nil, err
-	}
-	if int64(data.Len()) > limit { // a pipe has no size
-		return nil, TooLarge(path, limit)
-	}
-	return data.Bytes(), nil
+	_, err = data.ReadFrom(io.LimitReader(file, limit))
+	return data.Bytes(), err
 }
 
 // TooLarge is the refusal of input past its limit in bytes.

@@ -48,9 +48,8 @@ func readHeader(rows []row, options CSVOptions) (l layout, rest []row, errs yaml
 		return l, rows, nil
 	}
 	header := rows[first]
-	var isHeader bool
-	if options.Columns != (Columns{}) {
-		isHeader = true
+	isHeader := options.Columns != (Columns{})
+	if isHeader {
 		l, errs = options.Columns.layout(header, options.Hashed)
 	} else if named, ok, problems := knownLayout(header, options.Hashed); ok {
 		l, isHeader, errs = named, true, problems
