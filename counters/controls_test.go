@@ -7,22 +7,16 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestAResetReachesEveryReplicaAndNoCachedCopyUndoesIt(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		first, second, charge := c.replica(), c.replica(), single(perMinute, "a", 5)
 		wantAdmitted(t, 5, 8, inTurn(first, second), charge)
-		must(t, first.Reset(t.Context(), charge.Subject))
+		testkit.Must(t, first.Reset(t.Context(), charge.Subject))
 		charge.Reset = first.Controls().LastReset(charge.Subject)
-		eventually(t, "the other replica knows", func() bool { return second.Controls().LastReset(charge.Subject) == charge.Reset })
+		testkit.Eventually(t, "the other replica knows", func() bool { return second.Controls().LastReset(charge.Subject) == charge.Reset })
 		c.flush()
 		wantAdmitted(t, 2, 2, inTurn(first), charge)
 		wantAdmitted(t, 3, 8, inTurn(first, second), charge)
@@ -33,15 +27,15 @@ func TestABlockOutlivesItsItemAndEndsWhenTold(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		first, second := c.replica(), c.replica()
 		blockedOn := func(l *counters.Limiter) bool { return l.Controls().Blocked(acme, c.clock.now()) }
-		must(t, first.Block(t.Context(), acme, time.Time{}))
-		eventually(t, "the other replica blocks", func() bool { return blockedOn(second) })
+		testkit.Must(t, first.Block(t.Context(), acme, time.Time{}))
+		testkit.Eventually(t, "the other replica blocks", func() bool { return blockedOn(second) })
 		c.flush()
-		eventually(t, "a replica starts with the block", func() bool { return blockedOn(c.replica()) })
-		must(t, second.Unblock(t.Context(), acme))
+		testkit.Eventually(t, "a replica starts with the block", func() bool { return blockedOn(c.replica()) })
+		testkit.Must(t, second.Unblock(t.Context(), acme))
 		c.flush()
-		eventually(t, "the first replica unblocks", func() bool { return !blockedOn(first) })
+		testkit.Eventually(t, "the first replica unblocks", func() bool { return !blockedOn(first) })
 
-		must(t, first.Block(t.Context(), acme, start.Add(time.Hour)))
+		testkit.Must(t, first.Block(t.Context(), acme, start.Add(time.Hour)))
 		if until, blocked := first.Controls().BlockedUntil(acme, start); !blocked || !until.Equal(start.Add(time.Hour)) {
 			t.Errorf("blocked %t until %s, want an hour", blocked, until)
 		}
@@ -60,14 +54,14 @@ func TestABlockMadeInAnOutageHoldsHereAndSpreadsLater(t *testing.T) {
 			t.Fatalf("got %v, want ErrUnavailable and a block", err)
 		}
 		store.down.Store(false)
-		eventually(t, "the other replica blocks", func() bool { return other.Controls().Blocked(acme, start) })
+		testkit.Eventually(t, "the other replica blocks", func() bool { return other.Controls().Blocked(acme, start) })
 	})
 }
 
 func TestBlocksPastTheMostAreRefusedAndNoneIsDropped(t *testing.T) {
 	l := (&cluster{t: t}).replicaOn(nil, time.Now)
 	for i := range counters.MaxBlocks {
-		must(t, l.Block(t.Context(), counters.Bounded("key", fmt.Sprint(i)), time.Time{}))
+		testkit.Must(t, l.Block(t.Context(), counters.Bounded("key", fmt.Sprint(i)), time.Time{}))
 	}
 	if err := l.Block(t.Context(), acme, time.Time{}); !errors.Is(err, counters.ErrTooManyBlocks) {
 		t.Errorf("got %v, want ErrTooManyBlocks", err)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 var errInjected = errors.New("injected fault")
@@ -124,7 +125,7 @@ func TestARestartedNodeIsRefilledWithoutARequest(t *testing.T) {
 		c.kill()
 		wantAdmitted(t, 20, 30, inTurn(first), charge)
 		c.revive()
-		eventually(t, "the item is refilled", func() bool { return first.Stats().Refills == 1 })
+		testkit.Eventually(t, "the item is refilled", func() bool { return first.Stats().Refills == 1 })
 		wantAdmitted(t, 0, 1, inTurn(c.replica()), charge)
 	})
 }

@@ -166,12 +166,3 @@ func used(t *testing.T, l *counters.Limiter, c counters.Charge) int64 {
 	_, results := take(t, l, c)
 	return results[0].Used
 }
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}

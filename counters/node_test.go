@@ -12,6 +12,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/counters/memcached"
 	"github.com/cupo-ratelimit/cupo/counters/memstore"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -85,16 +86,16 @@ func startMemcached(t *testing.T, _ func() time.Time) node {
 func (n *memcachedNode) connect(t *testing.T, log *slog.Logger) counters.Store {
 	// A crowded test machine must not pass for an outage.
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{n.server.Addr}, Timeout: time.Minute, Log: log})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
 
-func (n *memcachedNode) flush() { must(n.t, n.client.FlushAll()) }
+func (n *memcachedNode) flush() { testkit.Must(n.t, n.client.FlushAll()) }
 
 func (n *memcachedNode) overwrite(name string, value []byte) {
-	must(n.t, n.client.Set(&memcache.Item{Key: memcached.DefaultPrefix + ":" + name, Value: value}))
+	testkit.Must(n.t, n.client.Set(&memcache.Item{Key: memcached.DefaultPrefix + ":" + name, Value: value}))
 }
 
 func (n *memcachedNode) kill()   { n.server.Kill() }
-func (n *memcachedNode) revive() { must(n.t, n.server.Start()) }
+func (n *memcachedNode) revive() { testkit.Must(n.t, n.server.Start()) }

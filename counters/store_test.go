@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
 // These tests hold every kind of store to the assumptions written on counters.Store.
@@ -59,7 +60,7 @@ func TestStoreKeepsNoSlice(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		s, value := c.store(), []byte("one")
 		_, after, err := s.Swap("item", counters.Write{Value: value, ReadBack: true})
-		must(t, err)
+		testkit.Must(t, err)
 		clear(value)
 		clear(after.Value)
 		wantValue(t, s, "one")
@@ -85,12 +86,12 @@ func TestStoreStartsASessionAfterARestartWhereOldTokensMatchNothing(t *testing.T
 		if _, err := s.Get("item"); err == nil {
 			t.Fatal("a dead node answered")
 		}
-		eventually(t, "the session ends", func() bool { return s.Session("item") == 0 })
+		testkit.Eventually(t, "the session ends", func() bool { return s.Session("item") == 0 })
 		for len(s.Reconnected()) > 0 {
 			<-s.Reconnected() // from the first connection
 		}
 		c.revive()
-		eventually(t, "the store tells of a new session", func() bool { return len(s.Reconnected()) > 0 })
+		testkit.Eventually(t, "the store tells of a new session", func() bool { return len(s.Reconnected()) > 0 })
 		wantValue(t, s, "")
 		old.Token = wantSwap(t, s, true, "new", counters.Version{}).Token
 		wantSwap(t, s, false, "stale", old)

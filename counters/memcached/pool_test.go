@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
@@ -45,11 +46,7 @@ func open(t *testing.T, o Options) *Pool {
 
 func waitFor(t *testing.T, p *Pool, up bool) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); p.Nodes()[0].Up != up; time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the node is still %+v", p.Nodes()[0])
-		}
-	}
+	testkit.Eventually(t, fmt.Sprint("the node to be up: ", up), func() bool { return p.Nodes()[0].Up == up })
 }
 
 func wantSwap(t *testing.T, p *Pool, want bool, value string, replaces counters.Version) counters.Stored {

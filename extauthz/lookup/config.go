@@ -17,7 +17,7 @@ type Config struct {
 func (c Config) lifetime() time.Duration { return max(c.Timeout, 5*time.Second) }
 
 // refreshWait is how long a known key waits for a fresh answer. It has a stale
-// one to fall back on, and Envoy gives up at 200 ms.
+// one to fall back on, so there is no reason to keep the request long.
 func (c Config) refreshWait() time.Duration { return min(c.Timeout, 100*time.Millisecond) }
 
 // Send is what the backend is told about a key.
