@@ -40,7 +40,7 @@ func (s *Config) checkReference(ref keys.Reference) (errs yamlfile.Errors) {
 		if !s.plans[ref.Name] {
 			fix := "add it to plans in cupo.yaml"
 			if len(s.plans) > 0 {
-				fix += ", or: " + suggest(ref.Name, s.plans)
+				fix = suggest(ref.Name, s.plans) + " (or " + fix + ")"
 			}
 			errs.Add(ref.Position, fmt.Sprintf("there is no plan %q", ref.Name), fix)
 		}

@@ -40,6 +40,7 @@ func TestASettingOfTheKeysWorksOrFailsTheCheck(t *testing.T) {
 		{"id: a, $, account: acme-corp", "acme_corp: {plan: pro}", `did you mean "acme-corp"?`, ""},
 		{"id: a, $, account: acme", "amce: {plan: pro}", `did you mean "acme"?`, ""},
 		{"id: a, $, account: customer-41", "customer-42: {plan: pro}", "", ""},
+		{"id: a, $, account: acme-eu", "acme-us: {plan: pro}", "", ""},
 		{"id: a, $, account: acme", "globex: {plan: pro}", "", ""},
 		{"id: acme, $", "acme: {plan: pro}", "the key with that id has no account", ""},
 		{"id: a, $, account: acme", "'ac*': {plan: pro}", "not a pattern", same},

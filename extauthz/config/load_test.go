@@ -37,6 +37,7 @@ func TestEachMistakeIsOneErrorWithItsLineAndAFix(t *testing.T) {
 		{configtest.API + "    match: {paths: [/a**]}", `5: path "/a**" has two wildcards side by side`},
 		{configtest.API + "    match: {paths: [/api/.*]}", `5: path "/api/.*" looks like a regular expression`},
 		{configtest.API + "    match: {paths: ['/api/(.*)']}", `5: path "/api/(.*)" looks like a regular expression`},
+		{configtest.API + "    match: {paths: [/files/*path]}", `5: path "/files/*path" has a placeholder that cupo does not read`},
 		{configtest.API + "    match: {paths: [/a%2Fb]}", `5: path "/a%2Fb" has //, ;`},
 		{configtest.API + "    match: {paths: [/a*]}\n  b: {match: {paths: [/*b]}}", "6: the matches of"},
 		{configtest.API + "trusted_proxies: [loopback]", `5: "loopback" is not an address or a network`},

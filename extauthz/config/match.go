@@ -26,6 +26,9 @@ func (c *compiler) match(e matchEntry) (m policy.Match, wildcards []text) {
 		if !hostSyntax.MatchString(name.Value) {
 			c.errs.Add(name.Position, fmt.Sprintf("%q is not a host name", name.Value), `write it with no scheme, port or path, as in api.example.com or "*.example.com"`)
 		}
+		if name.Value == "_" {
+			c.config.Warnings.Add(name.Position, `the host "_" is not a catch-all`, `write "*", or leave hosts out`)
+		}
 		parsed, _ := policy.ParseHost(name.Value)
 		m.Hosts, c.config.ReadsHosts = append(m.Hosts, parsed), true
 	}

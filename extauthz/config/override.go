@@ -130,6 +130,9 @@ func (c *compiler) overrideValue(l *policy.Limit, e entry[keys.Quota]) {
 	default:
 		pattern = c.value(o.Part.Name, name, "this override's name")
 	}
+	if e.name == "default" {
+		c.config.Notes.Add(e.Position, `note: this override is only for the value "default"`, "the limit's own number is the one for all other values")
+	}
 	if !pattern.HasWildcard() {
 		o.Values[pattern.FixedText()] = e.value
 		return

@@ -82,6 +82,8 @@ func (c *compiler) template(text string, scope template.Scope, at yamlfile.Posit
 	parsed, err := template.Parse(text, scope)
 	if err != nil {
 		c.errs.Add(at, err.Error(), "use one of those, or double the braces to keep them as text")
+	} else if variable := foreignVariable.FindString(text); variable != "" {
+		c.config.Warnings.Add(at, fmt.Sprintf("%q would be sent as it is written", variable), "use one of cupo's placeholders, such as {limit} or {request_id}")
 	}
 	return parsed
 }

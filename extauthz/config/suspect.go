@@ -31,16 +31,18 @@ const (
 
 var pathSuspicions = []suspicion{
 	{regexp.MustCompile(`[][|^]|/\.\*|\.\+|\)[*+]|\(\.\*|\.\*.*\.\*|\*\)|\$(/|$)`), likeRegexp, pathFix},
-	{regexp.MustCompile(`<.*>|[.-]:\w|\$\{`), "has a placeholder that cupo does not read", pathFix},
+	{regexp.MustCompile(`<.*>|[.-]:\w|\$\{|/\$(\d|\w*(id|Id|name|slug|path)(/|$))|/%[ds](/|$)|/\.\.\.$|/\*(\w*path|splat|rest|any|all|wildcard|action)$`), "has a placeholder that cupo does not read", pathFix},
 	{regexp.MustCompile(`[\s,]/|\s$`), "looks like several paths, or has a stray space", "write a list, as in [/login, /signup]"},
-	{regexp.MustCompile(`[^*/]/$`), "ends in a slash, but is not a prefix", "remove the slash for that one path, or add ** for everything below it too"},
+	{regexp.MustCompile(`[^*/}]/$`), "ends in a slash, but is not a prefix", "remove the slash for that one path, or add ** for everything below it too"},
 }
 
 // valueSuspicions are for header values, and for the names of overrides, once
 // escaped characters are taken out.
 var valueSuspicions = []suspicion{
 	// "curl/8.*" is a fair pattern, but "bot.*" is more likely a regular expression.
-	{regexp.MustCompile(`^[~^]|\$$|(^|\D)\.[*+]|\[[^]]*(\w-\w)[^]]*\]|\][*+{?]|\(\?|\(.*\|.*\)|\\([dws][*+{]|/)|^/.*/i$|^regexp?:`), likeRegexp, valueFix},
+	{regexp.MustCompile(`^[~^]|\$$|(^|\D)\.[*+]|\[[^]]*(\w-\w)[^]]*\]|\][*+{?]|\(\?|\(.*\|.*\)|\\([dws][*+{]|/)|^\\b|^/[^/]+/i?$`), likeRegexp, valueFix},
+	{regexp.MustCompile(`^(regexp?|contains|prefix|suffix|exact|glob):|^%.*%$|^[<>]=?\s*\d|\{\w+(,\w+)+\}|\$\{`), "looks like another program's pattern or variable, but would match only that very text", valueFix},
+	{regexp.MustCompile(`^(\d+(\.\d+){3}|[[:xdigit:]]*:[[:xdigit:]:]*)/\d+$`), "looks like a network, but is compared as text", "count per: ip, with trusted_proxies, and put the network in that limit's overrides"},
 	// An id such as auth0|1234567 is not a choice between two words.
 	{regexp.MustCompile(`\|[^\d|]*(\d[^\d|]*){0,2}$`), likeRegexp, valueFix},
 	{regexp.MustCompile(`^!`), "looks like a negation", negationFix},
@@ -65,6 +67,9 @@ var perHeaderSuspicions = []suspicion{
 	{regexp.MustCompile(`^(x-forwarded-for|forwarded|x-envoy-external-address)$`), "holds what the client wrote, so a client could have a new counter for each request", "use per: ip, with trusted_proxies or trusted_hops"},
 	{regexp.MustCompile(`^(x-request-id|traceparent)$`), "differs for each request, so it would limit nothing", "count per key, account or ip"},
 }
+
+// foreignVariable finds a variable of nginx or of Envoy in text that cupo is to send.
+var foreignVariable = regexp.MustCompile(`\$[a-z_]{4,}|%[A-Z_]{3,}(\(.*\))?%`)
 
 // isMediaRange reports whether a star in this header's value is the text that
 // clients send, as in Accept: */*, and so no wildcard.

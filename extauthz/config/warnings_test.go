@@ -22,11 +22,12 @@ func withValue(value string) string {
 }
 
 func TestAnotherProgramsSyntaxIsServedWithAWarning(t *testing.T) {
-	for _, path := range []string{"/items/[0-9]+", "/(a|b)", "/a$", "/a/.+", "/users/[id]", "/users/<int:id>", "/file.:ext", "/a, /b", "/a /b", "/api/"} {
+	for _, path := range []string{"/items/[0-9]+", "/(a|b)", "/a$", "/a/.+", "/users/[id]", "/users/<int:id>", "/file.:ext", "/a, /b", "/a /b", "/api/", "/i/$id", "/items/%d", "/api/..."} {
 		wantOne(t, path, configtest.Parse(t, withPath(path)).Warnings, "6: path")
 	}
 	for _, value := range []string{
 		".*bot.*", "curl/.*", "Googlebot.*", "^curl", "bot$", "~*bot", "bot|crawler", "v1|v2", "(a|b)c", "(?i)bot", "v[0-9]", `v\d+`, "/bot/i", "!internal", "gold, silver",
+		"/bot/", `\bbot\b`, "%bot%", "{a,b}", "contains:bot", "${TIER}", ">1000", "10.0.0.0/8", "2001:db8::/32",
 	} {
 		wantOne(t, value, configtest.Parse(t, withValue(value)).Warnings, `6: a value of header "x-a" looks like`)
 		wantOne(t, value, configtest.Parse(t, configtest.WithLimit("per: header:x-a, overrides: {'"+value+"': 1}")).Warnings, "6: this override's name looks like")
@@ -45,6 +46,9 @@ func TestASettingThatWouldDoNothingIsServedWithAWarning(t *testing.T) {
 		{configtest.WithLimit("per: param:id") + `    match: {paths: ["/a/{id}"]}`, `6: limit "a" also counts paths that have no {id}`},
 		{configtest.WithLimit("message: Slow down") + "    rejected: {error: no}", `6: the message of limit "a" has no effect`},
 		{configtest.API + "    rejected: {status: 503}", "5: status is only a field of the JSON body, and the reply's status stays 429"},
+		{configtest.WithLimit("match: {hosts: [_]}"), `6: the host "_" is not a catch-all`},
+		{configtest.API + "    rejected: {ip: $remote_addr}", `5: "$remote_addr" would be sent as it is written`},
+		{configtest.API + "    extra_headers: {x-a: '%REQ(x)%'}", `5: "%REQ(x)%" would be sent as it is written`},
 		{configtest.API + "    priority: 3", `5: priority has no effect, as policy "api" has no match`},
 		{configtest.API + open + "    key_from: [basic]", "7: key_from has no effect"},
 		{configtest.API + open + "    strip_key: true", "7: strip_key has no effect"},
@@ -72,7 +76,7 @@ func TestSoundFilesHaveNoWarningsOrNotes(t *testing.T) {
 		configtest.WithLimit("") + "    costs: [{match: {paths: [/export*]}, cost: 5}]",
 		configtest.WithLimit("per: header:x-a, overrides: {'bot*': 1}"),
 	}
-	for _, path := range []string{"/a/{id}", "/v1/a:cancel", "/v1/{name}:cancel", "/$metadata", "/wiki/Go_(game)", "/c++", "/a%5B0%5D", "/report.*", "/files/*.*", "/.well-known/**", "/my files"} {
+	for _, path := range []string{"/a/{id}", "/a/{id}/", "/v1/a:cancel", "/v1/{name}:cancel", "/$metadata", "/wiki/Go_(game)", "/c++", "/a%5B0%5D", "/report.*", "/files/*.*", "/.well-known/**", "/my files"} {
 		configs = append(configs, withPath(path))
 	}
 	for _, value := range []string{"*bot*", "curl/8.*", "*.example.com", "Mozilla/5.0 (X11; Linux)", "auth0|5f7c8ec7", `a\|b`, `gzip\, br`, `DOMAIN\user`, "*/*;q=0.8", "application/vnd.api+json"} {

@@ -105,19 +105,21 @@ func (s *Sources) check() error {
 	return nil
 }
 
+// usualSuffix is what people add to a setting's name, or leave off it, when they guess.
+var usualSuffix = regexp.MustCompile(`-(file|path|addr|address|hosts?|port|servers|nodes)$`)
+
 // flagsLike returns the flags that an unknown variable may have been meant for:
-// those whose first word is the variable's, give or take a final s or a typo.
+// those with its name, give or take a typo or a usual suffix.
 func (s *Sources) flagsLike(variable string) (similar []*kong.Flag) {
-	word, _, _ := strings.Cut(strings.ToLower(strings.TrimPrefix(variable, variablePrefix)), "_")
-	if slices.Contains([]string{"port", "host", "grpc"}, word) {
-		word = "listen"
+	name := strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(variable, variablePrefix)), "_", "-")
+	name = usualSuffix.ReplaceAllString(name, "")
+	if slices.Contains([]string{"port", "host", "grpc"}, name) {
+		name = "listen"
 	}
 	for _, flag := range s.flags {
-		first, _, _ := strings.Cut(flag.Name, "-")
-		_, isTypo := yamlfile.Nearest(word, []string{first})
-		isSame := word == first || word+"s" == first || word == first+"s"
+		_, isNear := yamlfile.Nearest(name, []string{usualSuffix.ReplaceAllString(flag.Name, "")})
 		// A forgotten CUPO_ACCOUNT is ignored on purpose, as it would aim a reset at the wrong target.
-		if (isSame || isTypo && len(first) > 4) && flag.Name != "help" && flag.Name != "account" {
+		if isNear && flag.Name != "help" && flag.Name != "account" {
 			similar = append(similar, flag)
 		}
 	}

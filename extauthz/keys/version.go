@@ -135,6 +135,7 @@ func cutShort(at yamlfile.Position, effect string) yamlfile.Error {
 type Changes struct {
 	Added, Removed int
 	Revoked        int // revoked now, and not before
+	Reinstated     int // revoked before, and not now
 }
 
 // Since compares s with an earlier set.
@@ -152,6 +153,8 @@ func (s *Set) Since(old *Set) (c Changes) {
 		}
 		if s.records[i].revoked && !wasRevoked {
 			c.Revoked++
+		} else if wasRevoked && !s.records[i].revoked {
+			c.Reinstated++
 		}
 	}
 	c.Removed = old.Len() + c.Added - s.Len()

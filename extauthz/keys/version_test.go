@@ -94,9 +94,9 @@ func TestOnlyAFileThatLooksCutShortIsHeldBack(t *testing.T) {
 }
 
 func TestChangesCountTheIDsThatCameAndWent(t *testing.T) {
-	before := mustParse(t, "keys: [{id: z}, {id: b}, {id: c}, {id: d, revoked: true}, {id: a}]")
-	after := mustParse(t, "keys: [{id: b}, {id: c, revoked: true}, {id: d, revoked: true}, {id: e}]")
-	if got := after.Since(before); got != (Changes{Added: 1, Removed: 2, Revoked: 1}) {
+	before := mustParse(t, "keys: [{id: z}, {id: b}, {id: c}, {id: d, revoked: true}, {id: a}, {id: f, revoked: true}]")
+	after := mustParse(t, "keys: [{id: b}, {id: f}, {id: c, revoked: true}, {id: d, revoked: true}, {id: e}]")
+	if got := after.Since(before); got != (Changes{Added: 1, Removed: 2, Revoked: 1, Reinstated: 1}) {
 		t.Errorf("got %+v", got)
 	}
 }

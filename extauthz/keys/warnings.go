@@ -131,7 +131,7 @@ func (b *builder) checkAccounts() {
 		switch sameID := s.ByID(name); {
 		case IsPattern(name):
 			b.report(warning, warning, at, problem, "a name is not a pattern: write an entry for each account, or change the limit in cupo.yaml")
-		case isTypo:
+		case isTypo && !areSiblings(name, nearest):
 			b.report(warning, note, at, problem, fmt.Sprintf("did you mean %q? If not, give that account an entry too", nearest))
 		case sameID != nil && sameID.Account == "":
 			b.report(warning, harmless, at, problem, "the key with that id has no account; give it one")
@@ -141,6 +141,12 @@ func (b *builder) checkAccounts() {
 			b.report(note, harmless, at, problem, "its settings apply once one has")
 		}
 	}
+}
+
+// areSiblings reports whether two names differ only in a short last part, as acme-us and acme-eu do.
+func areSiblings(a, b string) bool {
+	stem := strings.LastIndexAny(a, "-_.") + 1
+	return stem > 0 && len(a)-stem <= 2 && strings.HasPrefix(b, a[:stem]) && len(b)-stem <= 2
 }
 
 // normalized is the same for names that a reader would take for one: those that

@@ -68,12 +68,15 @@ func (h *HeaderMatch) matches(value string) bool {
 	if len(h.Values) == 0 || h.hasValue(value) {
 		return true
 	}
+	if h.Name == "cookie" { // its items are separated by semicolons
+		value = strings.ReplaceAll(value, ";", ",")
+	}
 	for item := range strings.SplitSeq(value, ",") {
 		if h.hasValue(strings.TrimSpace(item)) {
 			return true
 		}
-		if h.Name == "content-type" {
-			// The type is the same in any letter case, and whatever its charset or boundary.
+		if h.Name == "content-type" || h.Name == "accept" {
+			// A media type is the same in any letter case, and whatever its charset, boundary or weight.
 			mediaType, _, _ := strings.Cut(item, ";")
 			if h.hasValue(strings.ToLower(strings.TrimSpace(mediaType))) {
 				return true

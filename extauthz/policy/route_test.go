@@ -172,6 +172,8 @@ func TestAStarInAHeadersValueIsAWildcardUnlessEscapedOrAMediaRange(t *testing.T)
 		{`x-a: 'a\*'`, "x-a: a*", "x-a: ab"},
 		{`accept: "*/*"`, "accept: text/html, */*", "accept: text/html"},
 		{`accept: "text/*"`, "accept: text/*", "accept: text/html"},
+		{`accept: application/json`, "accept: text/html, application/json;q=0.9", "accept: text/html"},
+		{`cookie: "tier=g*"`, "cookie: a=1; tier=gold", "cookie: frontier=gold"},
 		{`content-type: "image/*"`, "content-type: image/png", "content-type: text/html"},
 		{`content-type: multipart/form-data`, "content-type: Multipart/Form-Data; boundary=x", "content-type: text/plain; multipart/form-data"},
 	} {
@@ -225,6 +227,8 @@ func TestTheKeyIsInTheFirstPlaceThatHasOne(t *testing.T) {
 		{"[header:Authorization, basic]", "b", []string{basic("a:b")}},
 		{"", "a", []string{"x-api-key: a", "x-api-key: a"}},
 		{"", "a", []string{"x-api-key: a, a, a"}},
+		{"", "a", []string{"x-api-key: ", "x-api-key: a"}},
+		{"", "", []string{"x-api-key: ", "x-api-key: "}},
 		{"", "a,b", []string{"x-api-key: a,b", "x-api-key: a,b"}},
 		{"", "a,b", []string{"x-api-key: a", "x-api-key: b"}},
 		{"", "b", []string{"authorization: Bearer b", "authorization: Bearer b"}},

@@ -38,13 +38,18 @@ func (s KeySource) read(req *check.Request) string {
 }
 
 // singleValue is a header's value, taken once if it was sent several times over,
-// as when both a client and its proxy add it. Lines that differ stay joined.
+// as when both a client and its proxy add it. Empty lines are left out, and lines that differ stay joined.
 func singleValue(req *check.Request, name string) string {
 	value, _ := req.Header(name)
 	if !strings.Contains(value, ",") {
 		return value
 	}
-	items := strings.Split(value, ",")
+	var items []string
+	for _, line := range req.Headers {
+		if line.Name == name && line.Value != "" {
+			items = append(items, strings.Split(line.Value, ",")...)
+		}
+	}
 	alike := func(a, b string) bool { return strings.TrimSpace(a) == strings.TrimSpace(b) }
 	// A line may itself hold commas, so look for the shortest run of items that repeats.
 	for run := 1; run <= len(items)/2; run++ {
@@ -52,7 +57,7 @@ func singleValue(req *check.Request, name string) string {
 			return strings.TrimSpace(strings.Join(items[:run], ","))
 		}
 	}
-	return value
+	return strings.Join(items, ",")
 }
 
 func (p *Policy) secret(req *check.Request) (secret string, bearer bool) {

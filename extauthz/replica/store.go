@@ -51,10 +51,10 @@ func (f *StoreFlags) open(given *flags.Sources, log *slog.Logger) (*memcached.Po
 		return f.openPool(log)
 	}
 	// A variable only gets a warning, as an environment may be shared with replicas
-	// that have nodes. So does the timeout, which promises nothing that is not kept.
+	// that have nodes. So do the timeout and --memcached-tls=false, which ask for nothing that is not kept.
 	var ignored []string
 	for name, typed := range given.WithPrefix("memcached-") {
-		if typed && name != "memcached-timeout" {
+		if tlsOff := name == "memcached-tls" && !*f.MemcachedTLS; typed && name != "memcached-timeout" && !tlsOff {
 			return nil, fmt.Errorf("--%s has no effect with --memcached none; leave it out, or name the nodes", name)
 		}
 		ignored = append(ignored, "--"+name)

@@ -101,6 +101,9 @@ func (r *Replica) watchKeys() error {
 			r.service.SetKeys(next.Set)
 			changes := next.Since(inForce.Set)
 			details = []slog.Attr{slog.Int("keys", next.Len()), slog.Int("added", changes.Added), slog.Int("removed", changes.Removed), slog.Int("revoked", changes.Revoked)}
+			if changes.Reinstated > 0 {
+				r.Log.Warn("keys that were revoked work again; make sure that the file is whole", "keys", changes.Reinstated)
+			}
 			inForce = next
 			if next.Len() >= 10_000 {
 				// Parsing took several times the memory that the keys need now.

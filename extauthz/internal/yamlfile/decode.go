@@ -144,7 +144,7 @@ func (n Node) unknown(known []string) Error {
 		return n.Position().NewError(fmt.Sprintf("no space follows %q", name+":"), "add one")
 	case !isTypo && (n.Kind() == Null && isOmitted(n.raw) || joined):
 		// This is how a secret reads when it is pasted between a key's braces.
-		return n.Position().NewError("unknown field with no value, "+hidden+" as it may be a secret", "write NAME: VALUE, and "+Suggest(name, known))
+		return n.Position().NewError("unknown field with no value, "+hidden+" as it may be a secret", "put quotes around a value that has a comma; or write NAME: VALUE, and "+Suggest(name, known))
 	case !isTypo && strings.ContainsAny(name, "-0123456789"): // as secrets have, and few fields
 		return n.Position().NewError(fmt.Sprintf("unknown field %q", MaskValue(name)), Suggest(name, known))
 	}

@@ -19,8 +19,8 @@ var (
 	nonSpaces = regexp.MustCompile(`[^\s"']+`)
 	// Shorter runs of letters and digits, such as k8s or v1beta1, are common in names.
 	longRun = regexp.MustCompile(`[[:alnum:]]{8,}`)
-	// A word, or words in camelCase, perhaps with a small number at the end.
-	words = regexp.MustCompile(`^(([A-Z]{0,4}[a-z]{2,15})([A-Z][a-z]{2,15})*([A-Z][a-z]|[A-Z]{2,4})?|[A-Z]{2,13})\d{0,3}$`)
+	// A word, or words in camelCase, perhaps with a small number at the end; or a number, up to a time in milliseconds.
+	words = regexp.MustCompile(`^(([A-Z]{0,4}[a-z]{2,15})([A-Z][a-z]{2,15})*([A-Z][a-z]|[A-Z]{2,4})?|[A-Z]{2,13})\d{0,3}$|^\d{1,13}$`)
 	// Short groups of letters and digits, as licence keys have.
 	groups = regexp.MustCompile(`([[:alnum:]]*\d[[:alnum:]]*[-_+]){3}[[:alnum:]]{3}`)
 )

@@ -18,7 +18,7 @@ func TestMaskHidesSecretsAndKeepsNames(t *testing.T) {
 	}
 	for _, name := range []string{
 		"tiered.key", "requests_per_minute", "X-RateLimit-Remaining", "America/Argentina/Buenos_Aires", "/api/v1beta1/items/[0-9]+",
-		"maxRequestsPerSecond", "customerID", "enterprise-2027", "2027-13-01", "2001:db8::/129", "Authorization", "PROPFIND", "search.example.com:8080",
+		"maxRequestsPerSecond", "customerID", "enterprise-2027", "2027-13-01", "2001:db8::/129", "Authorization", "PROPFIND", "86400000", "search.example.com:8080",
 	} {
 		if got := Mask(name); got != name {
 			t.Errorf("%s: got %s", name, got)

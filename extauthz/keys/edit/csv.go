@@ -148,8 +148,8 @@ func separator(data []byte) rune {
 var (
 	rounded   = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 	hexDigest = regexp.MustCompile(`^[[:xdigit:]]{64}$`)
-	// Dashboards and exports show these in place of a secret.
-	redacted = regexp.MustCompile(`\*{4}|•|…|\.\.\.|(?i)^\W*(redacted|hidden|masked|x{8,})\W*$`)
+	// Dashboards and exports show these in place of a secret: a mask, or a reference to where it is kept.
+	redacted = regexp.MustCompile(`\*{4}|•|…|\.\.\.|(?i)redacted|^\W*(hidden|masked)\W*$|(^|[^[:alnum:]])x{8,}|^\$?\{.*\}$|^<.*>$|^\$[A-Z_]+$`)
 	// The prefixes of bcrypt, Argon2, crypt and Django's hashes.
 	passwordHash = regexp.MustCompile(`^(\$(2[abxy]|argon2\w+|[156]|scrypt|pbkdf2[\w-]*)|pbkdf2_sha\d+)\$`)
 )

@@ -97,6 +97,7 @@ var (
 	// numberedTerm is a word with digits in it that headings and titles use.
 	numberedTerm = regexp.MustCompile(`(?i)(sha|base|md|oauth|utf|aes|uuid|[^[:alnum:]]v)[_-]?\d{1,3}|\d{4}-\d\d-\d\d([T_-][\d:.-]+Z?)?`)
 	randomPart   = regexp.MustCompile(`\d[[:alpha:]]+\d|\d{10}|[[:xdigit:]]{16}|[[:xdigit:]]{8}-[[:xdigit:]]{4}-|([[:lower:]][[:upper:]][[:alnum:]]?){5}|^cupo_[A-Z2-7]{26}$`)
+	brokenCase   = regexp.MustCompile(`[a-z][A-Z][a-z]?[A-Z\d]`) // a capital that starts no word
 	twoDigits    = regexp.MustCompile(`\d.*\d`)
 	unspaced     = regexp.MustCompile(`^[!-~]+$`)
 	number       = regexp.MustCompile(`^\d{3,}$`)
@@ -107,7 +108,8 @@ var (
 
 // looksRandom reports whether text is surely not a heading, in any language.
 func looksRandom(text string) bool {
-	return unspaced.MatchString(text) && randomPart.MatchString(numberedTerm.ReplaceAllString(text, " "))
+	return unspaced.MatchString(text) &&
+		(randomPart.MatchString(numberedTerm.ReplaceAllString(text, " ")) || len(brokenCase.FindAllString(text, 3)) == 3)
 }
 
 // couldBeHeader examines a first row with no names that cupo knows. No list of
@@ -148,7 +150,7 @@ func (l layout) findNonKeys(rows []row) (errs yamlfile.Errors) {
 		switch secret := r.cell(l.secret); {
 		case i == len(rows)-1 && aCount.MatchString(secret) && isTotal(r.cell(l.id), secret, len(rows)-1):
 			errs.Add(r.Position, "this looks like a total", "remove it; if it is a key, import it by itself")
-		case !strings.ContainsAny(secret, "0123456789") && secretWord.MatchString(secret) && idWord.MatchString(r.cell(l.id)):
+		case !looksRandom(secret) && !strings.ContainsAny(secret, "0123456789") && secretWord.MatchString(secret) && idWord.MatchString(r.cell(l.id)):
 			errs.Add(r.Position, "this looks like another header", "remove it; if it is a key, import it by itself")
 		}
 	}

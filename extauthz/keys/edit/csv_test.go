@@ -49,6 +49,10 @@ func TestSuspectCSVIsRefusedWithoutShowingASecret(t *testing.T) {
 		"cliente,clave\na,hunter2hunter2hunter2":      "in:1: this row could be a header",
 		"id,secret\na,hunter2hunter2hunter2\nconsumer_username,keyauth_credential": "in:3: this looks like another header",
 		"id,secret\na,hunter************4242":                                      "in:2: the export has masked",
+		"id,secret\na,[REDACTED BY EXPORT]":                                        "in:2: the export has masked",
+		"id,secret\na,sk_live_xxxxxxxxxxxx1234":                                    "in:2: the export has masked",
+		"id,secret\na,{vault://env/hunter-key1}":                                   "in:2: the export has masked",
+		"id,secret\na,${HUNTER_API_KEY_2024}":                                      "in:2: the export has masked",
 		"id,secret\na,$2b$10$hunter2hunter2hunter2":                                "in:2: this is a password hash",
 		"id,secret\nhunter2hunter2hunter2,hunter2hunter2hunter2":                   "in:2: a secret stands where an id",
 	} {
@@ -64,7 +68,7 @@ func TestAHeaderIsNeverAKey(t *testing.T) {
 	for _, header := range []string{
 		"consumer_username,keyauth_credential", "ConsumerUsername,KeyAuthCredentialValue", "KUNDE,ZUGANGSSCHLUESSELWERT", "cliente,clave_de_api_del_cliente,cuenta",
 		"Utilisateur,Clé d'API de production", "顧客,APIキー", "app,oauth2_client_secret_v2", "user,api_key_sha256_base64", "username,credentials.0.key_value",
-		"Column1,Column2", "0,1", "Exported,2027-01-04T17:00:00Z", "id,production_api_key_value",
+		"Column1,Column2", "0,1", "Exported,2027-01-04T17:00:00Z", "id,production_api_key_value", "id,ConsumerAPIKeyIDValue",
 	} {
 		for _, rows := range []string{"", "\na," + randomSecret, "\na,an-old-hand-made-secret"} {
 			_, err := ReadCSV("in", strings.NewReader(header+rows), CSVOptions{AllowShort: true})
@@ -77,7 +81,8 @@ func TestAHeaderIsNeverAKey(t *testing.T) {
 
 func TestAFirstRowThatIsSurelyAKeyNeedsNoHeader(t *testing.T) {
 	for _, text := range []string{
-		"a," + randomSecret, "a," + keys.NewSecret(), "a,550e8400-e29b-41d4-a716-446655440000", "a,QwErTyUiOpAsDfGhJk", "a,legacy-secret-0001",
+		"a," + randomSecret, "a," + keys.NewSecret(), "a,550e8400-e29b-41d4-a716-446655440000", "a,QwErTyUiOpAsDfGhJk", "a,legacy-secret-0001", "a,sk_live_AknALjhOzytQacfbDUXnTcTP",
+		"id,secret\na," + randomSecret + "\nb_user,xQZkeyrTWbnPLmvKJhgFDsaQWerTYuio",
 		"a,hand-made-secret-a\nb,hand-made-secret-b",
 	} {
 		if got, err := ReadCSV("in", strings.NewReader(text), CSVOptions{}); err != nil || got[0].ID != "a" {
