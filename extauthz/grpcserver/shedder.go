@@ -8,10 +8,10 @@ import (
 // A shedder decides which calls to refuse unread, from how long each has waited
 // for cupo's CPU and how long its caller is willing to wait.
 //
-// Nothing is shed until a call has waited for the whole of its caller's timeout,
-// or a connection's backlog is full, so a burst is served if it can be. Either
-// starts an overload, in which calls are shed once they have waited for a tenth
-// of the timeout: the backlog stays short, and the rest are answered in time.
+// Nothing is shed until a call has waited for half of its caller's timeout, or a
+// connection's backlog is full, so an ordinary burst is served. Either starts an
+// overload, in which calls are shed once they have waited briefly: the backlog
+// stays short, and the rest are answered in time.
 type shedder struct {
 	mu            sync.Mutex
 	overloadUntil time.Time
@@ -35,8 +35,14 @@ const (
 )
 
 const (
-	// An overload is over when nothing has been shed for this long.
-	calmAfter = time.Second
+	// A burst may take this long to serve without starting an overload, however short the timeout.
+	burstWait = 200 * time.Millisecond
+	// In an overload a call may wait this long. It is short because the caller's
+	// HTTP/2 window updates wait in the same backlog, and replies wait for those.
+	overloadWait = 20 * time.Millisecond
+	// An overload is over when nothing has been shed for this long. It is shorter
+	// than the pause between the bursts of a busy Envoy, which must not keep one going.
+	calmAfter = 250 * time.Millisecond
 	// Calls are shed with denials while no more than one in five is shed.
 	denialCost = 4
 	// maxCredit bounds the credit both ways, so that it follows a change of load quickly.
@@ -50,7 +56,8 @@ func (s *shedder) admit(now time.Time, waited, timeout time.Duration, backlogFul
 		s.overloadUntil = now.Add(calmAfter)
 		return drop
 	}
-	if overloaded := backlogFull || now.Before(s.overloadUntil); !overloaded || waited < timeout/10 {
+	overloaded := now.Before(s.overloadUntil) || backlogFull || waited >= max(timeout/2, burstWait)
+	if !overloaded || waited < overloadWait {
 		s.credit = min(s.credit+1, maxCredit)
 		return serve
 	}

@@ -40,8 +40,8 @@ func (m *model) run(span time.Duration, arrivals int) {
 
 func (m *model) refused() int { return m.outcomes[deny] + m.outcomes[fail] + m.outcomes[drop] }
 
-func TestBurstsThatCanBeServedInTimeAreNeverShed(t *testing.T) {
-	m := model{capacity: 5, timeout: time.Second}
+func TestBurstsThatAreServedInHalfTheTimeoutAreNeverShed(t *testing.T) {
+	m := model{capacity: 10, timeout: time.Second}
 	for range 5 {
 		m.run(time.Millisecond, 4000)
 		if m.run(800*time.Millisecond, 0); m.refused() != 0 || len(m.backlog) != 0 {
@@ -56,7 +56,7 @@ func TestTwiceTheCapacityIsShedAndTheRestAnsweredInTime(t *testing.T) {
 			m := model{capacity: float64(capacity), timeout: timeout}
 			m.run(4*time.Second, 2*capacity)
 			m.run(2*time.Second, 2*capacity)
-			if m.outcomes[serve] < capacity*1400 || m.outcomes[drop] != 0 || m.longestWait > timeout/5 {
+			if m.outcomes[serve] < capacity*1400 || m.outcomes[drop] != 0 || m.longestWait > 2*overloadWait {
 				t.Errorf("at %d a millisecond: outcomes are %v, after up to %v", capacity, m.outcomes, m.longestWait)
 			}
 			m.run(300*time.Millisecond, capacity/2)
@@ -68,6 +68,13 @@ func TestTwiceTheCapacityIsShedAndTheRestAnsweredInTime(t *testing.T) {
 				t.Errorf("at %d a millisecond: %d of a later burst shed", capacity, m.refused())
 			}
 		}
+	}
+}
+
+func TestAnOverloadStartsBeforeAnyCallExpires(t *testing.T) {
+	m := model{capacity: 10, timeout: time.Second}
+	if m.run(4*time.Second, 20); m.outcomes[drop] != 0 || m.outcomes[fail] == 0 {
+		t.Errorf("outcomes are %v", m.outcomes)
 	}
 }
 
