@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
@@ -49,3 +50,6 @@ type Result struct {
 
 // An Epoch identifies a reset; later ones are greater. 0 is "never reset".
 type Epoch int64
+
+// Capacity is the most that can remain: a bucket's burst, or else the limit.
+func (c *Charge) Capacity() int64 { return cmp.Or(c.Burst, c.Limit) }

@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -92,7 +91,7 @@ func (op *queuedOp) add(c *Charge, index int, placement state.Placement) {
 	m := c.Meter
 	limit := state.Limit{Algorithm: m.algorithm, Window: m.window.length, Size: min(c.Limit, MaxLimit), Reset: int64(c.Reset)}
 	if m.algorithm == Bucket {
-		limit.Rate, limit.Size = max(limit.Size, 1), min(cmp.Or(c.Burst, c.Limit), MaxLimit)
+		limit.Rate, limit.Size = max(limit.Size, 1), min(c.Capacity(), MaxLimit)
 	}
 	op.Counters = append(op.Counters, state.CounterOp{
 		Limit: limit, ID: m.id ^ binary.LittleEndian.Uint64(c.Subject.digest[:]),

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -95,7 +94,7 @@ func (s *server) read(ctx context.Context, charges *policy.Charges, fallback cou
 		limit, result := charges.Limits[i], charge.Result
 		quotas = append(quotas, Quota{
 			Policy: limit.Policy, Name: limit.Name, Shadow: limit.Shadow,
-			Limit: cmp.Or(charge.Burst, charge.Limit), Used: result.Used, Remaining: result.Remaining,
+			Limit: charge.Capacity(), Used: result.Used, Remaining: result.Remaining,
 			Reset: reply.WholeSeconds(result.Wait),
 		})
 	}

@@ -16,7 +16,7 @@ type Route struct {
 	Policy *Policy
 	// Shadow says that the client is to see no change, whatever the verdict.
 	Shadow bool
-	// ShadowAmbiguous says that the path would be a [Ambiguous] if the policy's
+	// ShadowAmbiguous says that the route would be [Ambiguous] if the policy's
 	// shadow limits were enforced.
 	ShadowAmbiguous bool
 	// Secret is the API key, if the policy needs one and the request has one.
@@ -153,15 +153,16 @@ func (p *Policy) waivesKey(req *check.Request) bool {
 func (s *Set) ambiguousRoute(req *check.Request, t *target, readings []target) Route {
 	p := s.ByName[req.Policy]
 	if p == nil {
-		p = s.strictestForAnyPath(req, t)
-		others := append([]target(nil), readings...)
+		targets := append([]target{*t}, readings...)
 		if t.method == http.MethodHead {
 			for _, reading := range append(readings, *t) {
-				others = append(others, *reading.asGET())
+				targets = append(targets, *reading.asGET())
 			}
 		}
-		for i := 0; i < len(others) && p != nil && p.Shadow; i++ {
-			p = s.strictestForAnyPath(req, &others[i])
+		for i := range targets {
+			if p = s.strictestForAnyPath(req, &targets[i]); p == nil || !p.Shadow {
+				break
+			}
 		}
 	}
 	if p == nil {

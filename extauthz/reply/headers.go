@@ -1,7 +1,6 @@
 package reply
 
 import (
-	"cmp"
 	"strconv"
 	"time"
 
@@ -37,7 +36,7 @@ func tighter(a, b *counters.Charge) bool {
 func (r *renderer) addLimitHeaders(i int) {
 	style, charge, headers := &r.decision.Route.Policy.Style, &r.decision.Charges.List[i], &r.out.Client
 	if style.Dialects.RateLimit {
-		headers.AddInt("ratelimit-limit", capacity(charge))
+		headers.AddInt("ratelimit-limit", charge.Capacity())
 		headers.AddInt("ratelimit-remaining", charge.Result.Remaining)
 		headers.AddInt("ratelimit-reset", seconds(charge.Result.Wait))
 	}
@@ -54,7 +53,7 @@ func (r *renderer) addLimitHeaders(i int) {
 		}))
 	}
 	if style.Dialects.XRateLimit {
-		headers.AddInt("x-ratelimit-limit", capacity(charge))
+		headers.AddInt("x-ratelimit-limit", charge.Capacity())
 		headers.AddInt("x-ratelimit-remaining", charge.Result.Remaining)
 		headers.AddInt("x-ratelimit-reset", (charge.Result.Until+999)/1000)
 	}
@@ -90,7 +89,7 @@ func (r *renderer) setValues(i int) {
 	l, charge := r.decision.Charges.Limits[i], &r.decision.Charges.List[i]
 	r.values = template.Values{
 		RequestID: requestID(r.req), Policy: l.Policy, Name: l.Name, Window: l.Window, Message: l.Message,
-		Limit: charge.Limit, Burst: capacity(charge), Cost: charge.Cost,
+		Limit: charge.Limit, Burst: charge.Capacity(), Cost: charge.Cost,
 		Used: charge.Result.Used, Remaining: charge.Result.Remaining, Reset: seconds(charge.Result.Wait),
 	}
 }
@@ -98,9 +97,6 @@ func (r *renderer) setValues(i int) {
 func appendNumber(dst []byte, label string, number int64) []byte {
 	return strconv.AppendInt(append(dst, label...), number, 10)
 }
-
-// capacity is the most that Remaining can be.
-func capacity(charge *counters.Charge) int64 { return cmp.Or(charge.Burst, charge.Limit) }
 
 func windowSeconds(charge *counters.Charge) int64 { return seconds(charge.Meter.Window().Length()) }
 
