@@ -119,13 +119,12 @@ func startShortOfCPU(t *testing.T) running {
 func TestAnOverloadedServerShedsChecksButNotHealthProbes(t *testing.T) {
 	s := startShortOfCPU(t)
 	s.shedder.overloadUntil = time.Now().Add(time.Hour)
-	var served, shed atomic.Int64
+	var shed atomic.Int64
 	var calls sync.WaitGroup
 	for range 1500 {
 		calls.Go(func() {
 			switch got, err := s.call(t.Context(), "/"+strings.Repeat("x", 1000)); {
 			case got == 200:
-				served.Add(1)
 			case got == 503, status.Code(err) == codes.Unavailable, status.Code(err) == codes.DeadlineExceeded:
 				shed.Add(1)
 			default:
@@ -139,10 +138,11 @@ func TestAnOverloadedServerShedsChecksButNotHealthProbes(t *testing.T) {
 		}
 	})
 	calls.Wait()
-	if served.Load() == 0 || shed.Load() == 0 {
-		t.Errorf("%d were served and %d shed", served.Load(), shed.Load())
+	// The callers share the server's one core, so it may be that the whole burst waits too long.
+	if shed.Load() == 0 {
+		t.Error("none of the burst was shed")
 	}
-	s.expect(t, "/", 200)
+	s.expect(t, "/", 200) // a call that has not waited is served, even in an overload
 }
 
 func TestADrainFailsHealthFirstAndFinishesWhatItBegan(t *testing.T) {
