@@ -10,6 +10,18 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/template"
 )
 
+// grpcStatuses are the codes that a gRPC caller gets. Left to itself, Envoy would
+// say OK for a module's refusal, and for ext_authz's 429 UNAVAILABLE, which clients
+// retry at once. The rest are those that Envoy chooses for ext_authz.
+var grpcStatuses = map[int]string{
+	http.StatusBadRequest:          "13", // INTERNAL
+	http.StatusUnauthorized:        "16", // UNAUTHENTICATED
+	http.StatusForbidden:           "7",  // PERMISSION_DENIED
+	http.StatusTooManyRequests:     "8",  // RESOURCE_EXHAUSTED
+	http.StatusInternalServerError: "2",  // UNKNOWN
+	http.StatusServiceUnavailable:  "14", // UNAVAILABLE
+}
+
 // deny has Envoy answer the client itself.
 func (r *renderer) deny() {
 	out, d, grpc := r.out, r.decision, isGRPC(r.req)
@@ -20,9 +32,6 @@ func (r *renderer) deny() {
 		r.addRetryAfter(seconds(d.Charges.List[i].Result.Wait), grpc)
 		// An Envoy in front that retries 429s leaves alone those that have this header.
 		out.Client.Add("x-envoy-ratelimited", "true")
-		if grpc { // RESOURCE_EXHAUSTED. Envoy would send UNAVAILABLE, which clients retry at once.
-			out.Client.Add("grpc-status", "8")
-		}
 		r.setValues(i)
 		out.Body = d.Route.Policy.Style.Rejected.Append(out.Body, &r.values)
 	case http.StatusUnauthorized:
@@ -38,7 +47,9 @@ func (r *renderer) deny() {
 		out.Body = append(out.Body, `{"error":"Internal server error"}`...)
 	}
 	// For a gRPC caller Envoy moves the body to grpc-message, and the type must stay application/grpc.
-	if !grpc {
+	if grpc {
+		out.Client.Add("grpc-status", grpcStatuses[out.Status])
+	} else {
 		out.Client.Add("content-type", "application/json")
 	}
 }

@@ -129,7 +129,7 @@ func TestOnlyGRPCCallersGetResourceExhausted(t *testing.T) {
 	for contentType, want := range map[string]fields{"application/grpc": grpc, "application/grpc+proto": grpc, "application/grpcx": plain, "application/json": plain} {
 		same(t, f.send("POST /a.B/C", withKey, "content-type: "+contentType).Client, want)
 	}
-	same(t, f.send("POST /a.B/C", "content-type: application/grpc").Client["grpc-status"], "")
+	same(t, f.send("POST /a.B/C", "content-type: application/grpc").Client["grpc-status"], "16")
 }
 
 func TestALimitOfZeroIsA403AndUnlimitedIsNotReported(t *testing.T) {
