@@ -6,6 +6,9 @@ FUZZTIME ?= 1m
 # RACE=1 puts the race detector in the tests, and in the cupo binary that they start.
 RACE ?=
 TESTFLAGS ?=
+# MODULE=1 has install, run and soak use the dynamic module.
+MODULE ?=
+with_module := $(filter-out 0,$(MODULE))
 
 MODULES := $(dir $(wildcard go.mod examples/go.mod examples/test/*/go.mod))
 LINTER_VERSION := v2.15.0
@@ -15,17 +18,23 @@ LINTER := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 example = go build -C examples -o ../.tools/examples/$@ ./$(1) && exec .tools/examples/$@ $(2) $(ARGS)
 flag = $(if $($(2)),--$(1) '$($(2))')
 
-.PHONY: build install run test test-short tools lint fuzz load bench soak dist clean help
+.PHONY: build module install run test test-short tools lint fuzz load bench soak dist clean help
 
 build: ## bin/cupo
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/cupo ./cmd/cupo
 
-install: build ## copy it to PREFIX/bin
+# It needs Linux and a C compiler. go build also writes a header, which nothing needs.
+module: ## bin/libcupo.so: cupo as a dynamic module for Envoy
+	CGO_ENABLED=1 go build -trimpath -buildmode=c-shared -ldflags '-X main.version=$(VERSION)' -o bin/libcupo.so ./cmd/module
+	@rm -f bin/libcupo.h
+
+install: build $(if $(with_module),module) ## copy cupo to PREFIX/bin, and with MODULE=1 the module to PREFIX/lib
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/cupo '$(DESTDIR)$(PREFIX)/bin/cupo'
+	$(if $(with_module),install -D -m 755 bin/libcupo.so '$(DESTDIR)$(PREFIX)/lib/libcupo.so')
 
-run: ## Envoy, cupo, memcached and a small API on loopback, until Ctrl-C
-	@$(call example,run)
+run: ## Envoy, cupo, memcached and a small API on loopback, until Ctrl-C (MODULE)
+	@$(call example,run,$(if $(with_module),--module))
 
 # One package at a time: most start servers, and would starve each other on a small machine.
 # Never cached: go test cannot see that the cupo binary under test has changed.
@@ -67,8 +76,8 @@ load: ## mixed traffic through Envoy, checked against the limits (RATE, DURATION
 bench: ## decisions a second, beside the binary of envoyproxy/ratelimit (RATELIMIT) or of another cupo (BASELINE), for DURATION
 	@$(call example,test/bench,$(call flag,ratelimit,RATELIMIT) $(call flag,baseline,BASELINE) $(call flag,duration,DURATION))
 
-soak: ## load through Envoy with random faults (RATE, DURATION)
-	@$(call example,test/soak,$(call flag,rate,RATE) $(call flag,duration,DURATION))
+soak: ## load through Envoy with random faults (RATE, DURATION, MODULE)
+	@$(call example,test/soak,$(if $(with_module),--module) $(call flag,rate,RATE) $(call flag,duration,DURATION))
 
 dist: ## release archives and their checksums
 	go run -C examples/deploy ./dist -root '$(CURDIR)' -out '$(CURDIR)/dist' -version '$(VERSION)' $(ARGS)

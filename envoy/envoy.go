@@ -8,3 +8,8 @@ import _ "embed" // for Config
 //
 //go:embed envoy.yaml
 var Config []byte
+
+// ModuleConfig is the same, but with cupo inside Envoy as a dynamic module.
+//
+//go:embed module.yaml
+var ModuleConfig []byte

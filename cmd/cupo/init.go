@@ -15,15 +15,17 @@ import (
 )
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" default:"." help:"The folder to write in, made if need be."`
+	Dir    string `arg:"" optional:"" default:"." help:"The folder to write in, made if need be."`
+	Module bool   `env:"-" help:"Write an envoy.yaml that runs cupo inside Envoy, as a dynamic module."`
 }
 
 func (*initCmd) Help() string {
 	return `If any of the three files is there already, it writes none.
 
-Example:
+Examples:
 
-    cupo init my-gateway`
+    cupo init my-gateway
+    cupo init --module`
 }
 
 //go:embed init.yaml
@@ -34,11 +36,7 @@ const nextSteps = `Wrote cupo.yaml, keys.yaml and envoy.yaml. Your first key, wh
 
 %[1]s
 
-Start cupo and Envoy:
-
-%[2]s    cupo serve --memcached none --config cupo.yaml --keys keys.yaml &
-    envoy -c envoy.yaml --disable-hot-restart --log-level error > access.log &
-
+%[2]s
 Then get a 200, a 401 and, after 60 requests in a minute, a 429:
 
     curl -si --retry 20 --retry-connrefused --retry-delay 1 -H 'X-API-Key: %[1]s' http://127.0.0.1:10000/ping
@@ -49,15 +47,40 @@ Then get a 200, a 401 and, after 60 requests in a minute, a 429:
 Envoy answers /ping itself. To put your API behind it, see the lines marked EDIT in envoy.yaml.
 `
 
+const (
+	startEnvoy = "envoy -c envoy.yaml --disable-hot-restart --log-level error > access.log &"
+	startBoth  = `Start cupo and Envoy:
+
+%s    cupo serve --memcached none --config cupo.yaml --keys keys.yaml &
+    ` + startEnvoy + "\n"
+)
+
+// startModule says how to start an Envoy that finds libcupo.so. Envoy looks in the
+// folder that a variable names, or without one in its working folder.
+func startModule(enter string) string {
+	const variable = "ENVOY_DYNAMIC_MODULES_SEARCH_PATH"
+	self, _ := os.Executable() // without it, the library is not found
+	for _, dir := range []string{os.Getenv(variable), filepath.Dir(self), filepath.Join(self, "../../lib")} {
+		if _, err := os.Stat(filepath.Join(dir, "libcupo.so")); err == nil && filepath.IsAbs(dir) {
+			return fmt.Sprintf("Start Envoy, with cupo inside it:\n\n%s    env %s=%s %s\n", enter, variable, shellWord(dir), startEnvoy)
+		}
+	}
+	return "Copy libcupo.so, from `make module` or a release archive, to the folder of envoy.yaml. Then start Envoy:\n\n" + enter + "    " + startEnvoy + "\n"
+}
+
 func (c *initCmd) Run() error {
 	if extension := filepath.Ext(c.Dir); c.Dir == "" || extension == ".yaml" || extension == ".yml" {
 		return fmt.Errorf("%q is not a folder's name; name the folder for cupo.yaml, keys.yaml and envoy.yaml, or nothing for this one", c.Dir)
+	}
+	envoyConfig := envoy.Config
+	if c.Module {
+		envoyConfig = envoy.ModuleConfig
 	}
 	starterKeys, secret := keys.Starter("first")
 	err := createAll(c.Dir, []newFile{
 		{"cupo.yaml", starterConfig, 0o644},
 		{"keys.yaml", starterKeys, keys.FileMode},
-		{"envoy.yaml", envoy.Config, 0o644},
+		{"envoy.yaml", envoyConfig, 0o644},
 	})
 	if err != nil {
 		return err
@@ -66,7 +89,11 @@ func (c *initCmd) Run() error {
 	if dir := filepath.Clean(c.Dir); dir != "." {
 		enter = "    cd " + shellWord(dir) + "\n"
 	}
-	_, err = fmt.Printf(nextSteps, secret, enter)
+	start := fmt.Sprintf(startBoth, enter)
+	if c.Module {
+		start = startModule(enter)
+	}
+	_, err = fmt.Printf(nextSteps, secret, start)
 	return err
 }
 

@@ -69,7 +69,7 @@ func (c *serveCmd) Run(given *flags.Sources) error {
 		return fmt.Errorf("--listen %s: %w", c.Listen, err)
 	}
 	defer listener.Close()
-	admin, err := r.ServeAdmin(failed)
+	admin, err := r.ServeAdmin(func(err error) { failed <- err })
 	if err != nil {
 		return err
 	}

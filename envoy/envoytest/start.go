@@ -16,7 +16,7 @@ import (
 // Envoy is a running Envoy. Its Log holds the access log, a JSON object a line,
 // among Envoy's own warnings.
 type Envoy struct {
-	tool.Process
+	*tool.Process
 	Addr  string // where clients connect
 	Admin string
 }
@@ -25,7 +25,10 @@ var adminClient = http.Client{Timeout: 10 * time.Second, Transport: &http.Transp
 
 // Start starts Envoy on envoy.Config with the options applied, in dir, where its
 // files are kept. It returns once Envoy has probed each replica and is listening.
-func Start(dir string, o Options) (*Envoy, error) {
+func Start(dir string, o Options) (*Envoy, error) { return StartAs(new(tool.Process), dir, o) }
+
+// StartAs is Start for a caller that has a place for the process.
+func StartAs(process *tool.Process, dir string, o Options) (*Envoy, error) {
 	path, err := Find()
 	if err != nil {
 		return nil, err
@@ -50,11 +53,14 @@ func Start(dir string, o Options) (*Envoy, error) {
 		return nil, err
 	}
 
-	e := &Envoy{Addr: o.Listen, Admin: o.Admin}
+	e := &Envoy{Process: process, Addr: o.Listen, Admin: o.Admin}
 	e.Path, e.Dir, e.LogFile, e.Ready = path, dir, base+".log", e.ready
 	e.Args = []string{
 		"--config-path", filepath.Base(base) + ".yaml", "--disable-hot-restart",
 		"--log-level", "warn", "--file-flush-interval-msec", "100",
+	}
+	if e.Env = o.Env; o.Module != nil {
+		e.Env = append([]string{o.Module.SearchPath()}, o.Env...)
 	}
 	if o.Workers > 0 {
 		e.Args = append(e.Args, "--concurrency", strconv.Itoa(o.Workers))
@@ -64,6 +70,11 @@ func Start(dir string, o Options) (*Envoy, error) {
 		return nil, err
 	}
 	return e, nil
+}
+
+// SearchPath is the variable, as NAME=value, by which Envoy finds the library.
+func (m *Module) SearchPath() string {
+	return "ENVOY_DYNAMIC_MODULES_SEARCH_PATH=" + filepath.Dir(m.Library)
 }
 
 // URL returns the base of the URLs that clients use, with no slash at the end.

@@ -23,15 +23,16 @@ const usualAddress = "127.0.0.1:10000"
 func main() {
 	listen := flag.String("listen", "", "Envoy's `address` (default "+usualAddress+", or a free port if that is taken)")
 	replicas := flag.Int("replicas", 1, "how many replicas of cupo to run")
+	module := flag.Bool("module", false, "run cupo inside Envoy, as a dynamic module; each replica is then an Envoy")
 	flag.Parse()
 
-	if err := run(*listen, *replicas); err != nil {
+	if err := run(*listen, *replicas, *module); err != nil {
 		fmt.Fprintln(os.Stderr, "run:", err)
 		os.Exit(1)
 	}
 }
 
-func run(listen string, replicas int) error {
+func run(listen string, replicas int, module bool) error {
 	if replicas < 1 {
 		return errors.New("-replicas must be at least 1")
 	}
@@ -43,7 +44,7 @@ func run(listen string, replicas int) error {
 		{ID: "acme-cron", Account: "acme", Secret: "demo_" + rand.Text()},
 	}
 	options := stack.Options{
-		Keys: stack.KeysYAML(keys...), Replicas: replicas,
+		Keys: stack.KeysYAML(keys...), Replicas: replicas, Module: module,
 		Envoy: envoytest.Options{Listen: listen, Routes: []envoytest.Route{
 			{Prefix: "/tiered", Policy: "tiered"},
 			{Prefix: "/sliding", Policy: "sliding"},
@@ -64,6 +65,11 @@ func run(listen string, replicas int) error {
 	if _, err := stack.Build(); err != nil {
 		return err
 	}
+	if module {
+		if _, err := stack.BuildModule(); err != nil {
+			return err
+		}
+	}
 
 	// Up to here Ctrl-C may simply end the process, as nothing is running yet.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -72,7 +78,7 @@ func run(listen string, replicas int) error {
 	if err != nil {
 		return err
 	}
-	describe(os.Stdout, s, keys)
+	describe(os.Stdout, s, keys, module)
 	select {
 	case <-ctx.Done():
 	case <-s.Envoy.Ended():
@@ -81,10 +87,14 @@ func run(listen string, replicas int) error {
 	return errors.Join(err, s.Close())
 }
 
-func describe(w io.Writer, s *stack.Stack, keys []stack.Key) {
+func describe(w io.Writer, s *stack.Stack, keys []stack.Key, module bool) {
 	fmt.Fprintf(w, "\nEnvoy      %s, with a route for each policy: /tiered, /sliding, /calendar\n", s.URL())
 	for _, replica := range s.Replicas {
-		fmt.Fprintf(w, "cupo       %s, status page at http://%s/\n", replica.Addr, replica.Admin)
+		place := replica.Addr
+		if module {
+			place = "inside the Envoy at " + replica.Addr
+		}
+		fmt.Fprintf(w, "cupo       %s, status page at http://%s/\n", place, replica.Admin)
 	}
 	for _, node := range s.Memcached {
 		fmt.Fprintf(w, "memcached  %s\n", node.Addr)

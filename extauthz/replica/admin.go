@@ -15,9 +15,9 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
-// ServeAdmin opens the admin port, and serves it until the replica is closed.
-// If serving fails before that, the error is sent to failed.
-func (r *Replica) ServeAdmin(failed chan<- error) (net.Addr, error) {
+// ServeAdmin opens the admin port, and serves it until [Replica.StopAdmin] or
+// [Replica.Close]. If serving fails before that, it calls failed.
+func (r *Replica) ServeAdmin(failed func(error)) (net.Addr, error) {
 	token, err := admin.ReadToken(r.config.AdminTokenFile)
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func (r *Replica) ServeAdmin(failed chan<- error) (net.Addr, error) {
 		return nil, fmt.Errorf("--admin %s: %w", r.config.Admin, err)
 	}
 	host, _ := os.Hostname() // only a caption
-	r.admin = &http.Server{
+	server := &http.Server{
 		Handler: admin.New(admin.Options{
 			Addr: listener.Addr(), Token: token, Pprof: r.config.Pprof, Replica: host, Version: r.config.Version,
 			Metrics: r.metrics, Limiter: r.limiter, Nodes: r.nodes, Log: r.Log,
@@ -40,12 +40,24 @@ func (r *Replica) ServeAdmin(failed chan<- error) (net.Addr, error) {
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(r.Log.Handler(), slog.LevelWarn),
 	}
+	r.stopAdmin = func() {
+		server.Close()
+		listener.Close() // the server knows of it only once Serve has begun
+	}
 	go func() {
-		if err := r.admin.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			failed <- err
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			failed(err)
 		}
 	}()
 	return listener.Addr(), nil
+}
+
+// StopAdmin closes the admin port, if it is open. When it returns, the address is free.
+func (r *Replica) StopAdmin() {
+	if r.stopAdmin != nil {
+		r.stopAdmin()
+		r.stopAdmin = nil
+	}
 }
 
 func (r *Replica) nodes() []admin.Node {

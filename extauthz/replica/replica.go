@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -61,9 +60,10 @@ type Replica struct {
 	limiter  *counters.Limiter
 	service  *extauthz.Service
 	metrics  *metrics.Recorder
-	admin    *http.Server // nil until ServeAdmin
 	watchers watchers
 	draining atomic.Bool
+
+	stopAdmin func() // nil unless the admin port is open
 }
 
 // New connects to the store and loads the files. The admin port opens with [Replica.ServeAdmin].
@@ -138,9 +138,7 @@ func (r *Replica) Drain() { r.draining.Store(true) }
 
 // Close ends the replica's background work.
 func (r *Replica) Close() {
-	if r.admin != nil {
-		r.admin.Close()
-	}
+	r.StopAdmin()
 	r.watchers.stop()
 	r.service.Close()
 	r.limiter.Close()

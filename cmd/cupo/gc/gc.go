@@ -4,6 +4,7 @@ package gc
 import (
 	"os"
 	"runtime/debug"
+	"sync"
 )
 
 // ballast is never touched, so it is never resident. The collector counts it as
@@ -21,13 +22,19 @@ func Tune() {
 	}
 }
 
+var spell sync.Mutex
+
 // CollectOften keeps the heap close to what is live until restore is called,
-// for a spell that makes much garbage. Spells must not overlap. Like
+// for a spell that makes much garbage. A spell waits for the one before it. Like
 // [Tune], it leaves an operator's own settings alone.
 func CollectOften() (restore func()) {
 	if ballast == nil {
 		return func() {}
 	}
+	spell.Lock()
 	usual := debug.SetGCPercent(20)
-	return func() { debug.SetGCPercent(usual) }
+	return func() {
+		debug.SetGCPercent(usual)
+		spell.Unlock()
+	}
 }

@@ -18,13 +18,25 @@ import (
 func Build() (string, error) { return build() }
 
 var build = sync.OnceValues(func() (string, error) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return goBuild("cupo-race", "cupo", "-race", "./cmd/cupo")
+	}
+	return goBuild("cupo", "cupo", "./cmd/cupo")
+})
+
+// BuildModule is Build for libcupo.so, which needs a C compiler. It never has the
+// race detector, whose runtime can't start in a process that is already running.
+func BuildModule() (string, error) { return buildModule() }
+
+var buildModule = sync.OnceValues(func() (string, error) {
+	return goBuild("module", "libcupo.so", "-buildmode=c-shared", "./cmd/module")
+})
+
+// goBuild leaves a file in a folder of .tools, and returns its path.
+func goBuild(folder, file string, args ...string) (string, error) {
 	root, err := tool.Checkout()
 	if err != nil {
 		return "", err
-	}
-	folder, race := "cupo", "-race=false"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		folder, race = "cupo-race", "-race"
 	}
 	dir := filepath.Join(root, ".tools", folder)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -36,6 +48,6 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	binary := filepath.Join(dir, "cupo")
-	return binary, tool.Run(context.Background(), root, "go", "build", race, "-o", binary, "./cmd/cupo")
-})
+	path := filepath.Join(dir, file)
+	return path, tool.Run(context.Background(), root, "go", append([]string{"build", "-o", path}, args...)...)
+}

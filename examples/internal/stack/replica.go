@@ -13,26 +13,24 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
-// A Replica is one cupo serve.
+// A Replica is one cupo serve, or one Envoy with cupo inside it.
 type Replica struct {
 	tool.Process
-	Addr  string // gRPC
+	Addr  string // gRPC; or for a module, where its Envoy listens
 	Admin string
 
-	token string
+	stack *Stack
 }
 
 var adminClient = http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
 func (s *Stack) startReplicas(o Options) (err error) {
 	for i := range cmp.Or(o.Replicas, 1) {
-		r := &Replica{token: s.AdminToken}
-		if r.Addr, err = tool.FreeAddress(); err != nil {
-			return err
-		}
+		r := &Replica{stack: s}
 		if r.Admin, err = tool.FreeAddress(); err != nil {
 			return err
 		}
@@ -40,23 +38,61 @@ func (s *Stack) startReplicas(o Options) (err error) {
 		if err != nil {
 			return err
 		}
-		r.Path, r.Dir, r.Env, r.Ready = s.Binary, s.Dir, o.Env, r.ready
-		r.LogFile = s.Path(fmt.Sprintf("cupo-%d.log", i))
-		r.Args = []string{"serve"}
-		for _, flag := range [][2]string{
-			{"--memcached", nodes}, {"--listen", r.Addr}, {"--admin", r.Admin}, {"--admin-token-file", TokenFile},
+		flags := o.withFlags([][2]string{
+			{"--memcached", nodes}, {"--admin", r.Admin}, {"--admin-token-file", TokenFile},
 			{"--config", nameIfWritten(ConfigFile, o.Config)}, {"--keys", nameIfWritten(KeysFile, o.Keys)},
-		} {
-			if flag[1] != "" && !slices.Contains(o.Flags, flag[0]) {
-				r.Args = append(r.Args, flag[:]...)
-			}
+		})
+		if o.Module {
+			err = s.startModule(r, flags, o)
+		} else {
+			err = s.startServer(r, flags, o)
 		}
-		r.Args = append(r.Args, o.Flags...)
-		if err := r.Start(); err != nil {
+		if err != nil {
 			return err
 		}
 		s.Replicas = append(s.Replicas, r)
 	}
+	return nil
+}
+
+// withFlags returns those of the flags that have a value and are not in o.Flags, and then o.Flags.
+func (o *Options) withFlags(flags [][2]string) (words []string) {
+	for _, flag := range flags {
+		if flag[1] != "" && !slices.Contains(o.Flags, flag[0]) {
+			words = append(words, flag[:]...)
+		}
+	}
+	return append(words, o.Flags...)
+}
+
+func (s *Stack) startServer(r *Replica, flags []string, o Options) (err error) {
+	if r.Addr, err = tool.FreeAddress(); err != nil {
+		return err
+	}
+	r.Path, r.Dir, r.Env, r.Ready = s.Binary, s.Dir, o.Env, r.ready
+	r.LogFile = s.Path(fmt.Sprintf("cupo-%d.log", len(s.Replicas)))
+	r.Args = []string{"serve"}
+	if !slices.Contains(flags, "--listen") {
+		r.Args = append(r.Args, "--listen", r.Addr)
+	}
+	r.Args = append(r.Args, flags...)
+	return r.Start()
+}
+
+func (s *Stack) startModule(r *Replica, flags []string, o Options) error {
+	library, err := BuildModule()
+	if err != nil {
+		return err
+	}
+	o.Envoy.Module, o.Envoy.Env = &envoytest.Module{Library: library, Flags: flags}, o.Env
+	if len(s.Envoys) > 0 {
+		o.Envoy.Listen, o.Envoy.Admin = "", "" // those are the first one's
+	}
+	proxy, err := envoytest.StartAs(&r.Process, s.Dir, o.Envoy)
+	if err != nil {
+		return err
+	}
+	r.Addr, s.Envoys, s.Envoy = proxy.Addr, append(s.Envoys, proxy), cmp.Or(s.Envoy, proxy)
 	return nil
 }
 
@@ -92,7 +128,7 @@ func (r *Replica) Get(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request.Header.Set("Authorization", "Bearer "+r.token)
+	request.Header.Set("Authorization", "Bearer "+r.stack.AdminToken)
 	reply, err := adminClient.Do(request)
 	if err != nil {
 		return "", err
@@ -129,19 +165,15 @@ func (r *Replica) Metric(name string, labels ...string) (float64, error) {
 
 // Command runs usage, reset, block, unblock or top against this replica, and returns its stdout.
 func (r *Replica) Command(ctx context.Context, args ...string) (string, error) {
-	return output(ctx, r.Path, r.Dir, "", slices.Concat(args, []string{"--admin", r.Admin, "--admin-token-file", TokenFile}))
+	return r.stack.Cupo(ctx, "", slices.Concat(args, []string{"--admin", r.Admin, "--admin-token-file", TokenFile})...)
 }
 
 // Cupo runs a cupo command in Dir, and returns its stdout. If the command
 // fails, the error wraps an *exec.ExitError and holds its stderr.
 func (s *Stack) Cupo(ctx context.Context, stdin string, args ...string) (string, error) {
-	return output(ctx, s.Binary, s.Dir, stdin, args)
-}
-
-func output(ctx context.Context, binary, dir, stdin string, args []string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, strings.NewReader(stdin), &stderr
+	cmd := exec.CommandContext(ctx, s.Binary, args...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = s.Dir, strings.NewReader(stdin), &stderr
 	// A binary with the race detector would otherwise sleep for a second as it exits.
 	cmd.Env = append(cmd.Environ(), "GORACE=atexit_sleep_ms=0")
 	stdout, err := cmd.Output()

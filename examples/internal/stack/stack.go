@@ -38,6 +38,9 @@ type Options struct {
 	// Dir holds the files and logs. By default it is temporary, and Close removes it.
 	Dir string
 
+	// Module makes each replica an Envoy with cupo inside it. No other Envoy is started.
+	Module bool
+
 	Binary   string   // by default, what Build returns
 	Replicas int      // by default 1
 	Flags    []string // added to cupo serve; they win over those set here
@@ -65,7 +68,8 @@ type Stack struct {
 	AdminToken string
 	Memcached  []*tool.Memcached
 	Replicas   []*Replica
-	Envoy      *envoytest.Envoy // nil with NoEnvoy
+	Envoy      *envoytest.Envoy   // the first of Envoys; nil with NoEnvoy
+	Envoys     []*envoytest.Envoy // with Module, one for each replica
 
 	upstream  *httptest.Server
 	temporary bool
@@ -74,6 +78,13 @@ type Stack struct {
 // Start starts a stack, and returns when it is ready for requests.
 func Start(o Options) (*Stack, error) {
 	s := &Stack{AdminToken: rand.Text(), temporary: o.Dir == ""}
+	if o.Envoy.Upstream == "" && !o.NoEnvoy {
+		if o.Upstream == nil {
+			o.Upstream = http.HandlerFunc(Echo)
+		}
+		s.upstream = httptest.NewServer(o.Upstream)
+		o.Envoy.Upstream = s.upstream.Listener.Addr().String()
+	}
 	for _, step := range []func(Options) error{s.findBinary, s.writeFiles, s.startMemcached, s.startReplicas, s.startEnvoy} {
 		if err := step(o); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -128,15 +139,8 @@ func (s *Stack) startMemcached(o Options) error {
 }
 
 func (s *Stack) startEnvoy(o Options) (err error) {
-	if o.NoEnvoy {
+	if o.NoEnvoy || o.Module {
 		return nil
-	}
-	if o.Envoy.Upstream == "" {
-		if o.Upstream == nil {
-			o.Upstream = http.HandlerFunc(Echo)
-		}
-		s.upstream = httptest.NewServer(o.Upstream)
-		o.Envoy.Upstream = s.upstream.Listener.Addr().String()
 	}
 	o.Envoy.Cupo = nil
 	for _, replica := range s.Replicas {
@@ -145,7 +149,19 @@ func (s *Stack) startEnvoy(o Options) (err error) {
 	if s.Envoy, err = envoytest.Start(s.Dir, o.Envoy); err != nil {
 		return err
 	}
+	s.Envoys = append(s.Envoys, s.Envoy)
 	return s.AwaitHealthy(len(s.Replicas))
+}
+
+// Balance puts a load balancer in front of a stack of modules, and makes it the
+// stack's Envoy. It sends each request to a healthy replica.
+func (s *Stack) Balance() error {
+	return s.startEnvoy(Options{Envoy: envoytest.Options{NoAccessLog: true, Edits: []envoytest.Edit{
+		envoytest.Remove(envoytest.Filters + "/cupo"),
+		envoytest.Set(envoytest.Routes, "[{match: {prefix: /}, route: {cluster: cupo, timeout: 2s}}]"),
+		envoytest.Remove(envoytest.Clusters + "/cupo/health_checks/0/grpc_health_check"),
+		envoytest.Set(envoytest.Clusters+"/cupo/health_checks/0/tcp_health_check", "{}"),
+	}}})
 }
 
 // AwaitHealthy waits until Envoy sends requests to exactly n replicas.
@@ -191,8 +207,8 @@ func (s *Stack) WriteFile(name, text string) error {
 // in which the race detector had found a race.
 func (s *Stack) Close() error {
 	var errs []error
-	if s.Envoy != nil {
-		s.Envoy.Kill()
+	for _, proxy := range s.Envoys {
+		proxy.Kill()
 	}
 	if s.upstream != nil {
 		s.upstream.Close()

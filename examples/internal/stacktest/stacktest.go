@@ -36,7 +36,9 @@ func WithDefaults(o stack.Options) stack.Options {
 	o.Env = append([]string{"CUPO_MEMCACHED_TIMEOUT=10s"}, o.Env...)
 	o.Envoy.Workers = cmp.Or(o.Envoy.Workers, 1)
 	o.Envoy.Timeout = cmp.Or(o.Envoy.Timeout, 30*time.Second)
-	o.Envoy.Edits = append([]envoytest.Edit{envoytest.Set(envoytest.Clusters+"/cupo/health_checks/0/timeout", "10s")}, o.Envoy.Edits...)
+	if !o.Module {
+		o.Envoy.Edits = append([]envoytest.Edit{envoytest.Set(envoytest.Clusters+"/cupo/health_checks/0/timeout", "10s")}, o.Envoy.Edits...)
+	}
 	return o
 }
 

@@ -43,7 +43,7 @@ func TestARunWritesATableJSONAndAChart(t *testing.T) {
 	}
 	var saved results
 	testkit.Must(t, json.NewDecoder(open("*.json")).Decode(&saved))
-	if want := 5*2 + 3; len(saved.Rows) != want {
+	if want := 5*2 + 4 + 2*3 + 3 + 2; len(saved.Rows) != want {
 		t.Errorf("got %d rows, want %d", len(saved.Rows), want)
 	}
 	for _, row := range saved.Rows {

@@ -29,15 +29,18 @@ type role string
 
 const (
 	roleCupo     role = "cupo"
+	roleModule   role = "module"   // cupo inside Envoy
+	roleLocal    role = "local"    // Envoy's own local_ratelimit filter
 	roleBaseline role = "baseline" // another build of cupo
 	rolePeer     role = "peer"     // envoyproxy/ratelimit
 	roleFloor    role = "floor"    // a gRPC server that decides nothing
 	roleNoFilter role = "no filter"
 )
 
-func (c candidate) decides() bool {
-	return c.role == roleCupo || c.role == roleBaseline || c.role == rolePeer
-}
+func (c candidate) decides() bool { return c.role != roleFloor && c.role != roleNoFilter }
+
+// inEnvoy reports whether the candidate has no port of its own.
+func (c candidate) inEnvoy() bool { return c.role == roleModule || c.role == roleLocal }
 
 // memcachedFlags leave room for every workload's counters, and the peer's connections.
 var memcachedFlags = []string{"--memory-limit", "2048", "--conn-limit", "4096"}
@@ -58,5 +61,10 @@ func accepting(addr string) func() bool {
 // noFilter is Envoy with no limiter, from which the CPU that a limiter adds is counted.
 var noFilter = candidate{
 	name: "no-filter", role: roleNoFilter,
-	start: func(*environment, workload) error { return nil },
+	start: startNothing,
 }
+
+// localRatelimit is the least that a refusal can cost: one token bucket in Envoy's own memory, with no keys.
+var localRatelimit = candidate{name: "local_ratelimit", role: roleLocal, start: startNothing}
+
+func startNothing(*environment, workload) error { return nil }

@@ -28,10 +28,13 @@ var panels = []struct {
 	{"At a steady rate: p99 µs (less is better)", "latency", p99},
 	{"Through Envoy: requests a second", envoyCase.name, perSecond},
 	{"Through Envoy: µs of CPU added (less is better)", envoyCase.name, addedCPU},
+	{"Through Envoy, 16 connections: requests a second", "e2e-16", perSecond},
+	{"Through Envoy, serial: median µs added (less is better)", "e2e-serial", addedLatency},
 }
 
 var roleColors = map[role]color.Color{
 	roleCupo:     color.RGBA{R: 0x00, G: 0x72, B: 0xb2, A: 0xff},
+	roleModule:   color.RGBA{R: 0x00, G: 0x9e, B: 0x73, A: 0xff},
 	roleBaseline: color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff},
 	rolePeer:     color.RGBA{R: 0xe6, G: 0x9f, B: 0x00, A: 0xff},
 	roleFloor:    color.Gray{Y: 0xbb},

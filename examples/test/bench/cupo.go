@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
@@ -22,6 +24,9 @@ var cupo = candidate{
 	name: "cupo", role: roleCupo, start: startCupo,
 	service: driver.ExtAuthz, encode: driver.Request.Check, used: cupoUsed,
 }
+
+// module is the same, inside Envoy.
+var module = candidate{name: "module", role: roleModule, start: startModule}
 
 // baselineFrom makes a candidate of another cupo binary, which is run just as cupo is.
 func baselineFrom(binary string) candidate {
@@ -62,10 +67,35 @@ func build(ctx context.Context, floor string) error {
 	return tool.Run(ctx, filepath.Join(root, "examples"), "go", "build", "-o", floor, "./test/bench/floor")
 }
 
-func startCupo(e *environment, w workload) (err error) {
+func startCupo(e *environment, w workload) error {
+	if err := startStack(e, w, nil); err != nil {
+		return err
+	}
+	for _, replica := range e.cupo.Replicas {
+		e.addrs, e.limiters = append(e.addrs, replica.Addr), append(e.limiters, &replica.Process)
+	}
+	return nil
+}
+
+func startModule(e *environment, w workload) error {
+	options, err := e.envoyOptions(w, envoyWorkers)
+	if err == nil {
+		err = startStack(e, w, &options)
+	}
+	if err == nil {
+		e.envoys = e.cupo.Envoys
+	}
+	return err
+}
+
+// startStack starts cupo's replicas and their store: inside Envoys with these options, or with nil as gRPC servers.
+func startStack(e *environment, w workload, inside *envoytest.Options) (err error) {
 	options := stack.Options{
 		Dir: e.dir, Binary: e.binary, Config: w.config, Replicas: w.replicas,
 		InProcess: w.noStore, MemcachedFlags: memcachedFlags, NoEnvoy: true,
+	}
+	if inside != nil {
+		options.Module, options.Envoy = true, *inside
 	}
 	if w.lookup {
 		options.Config += e.serveLookup(w)
@@ -87,9 +117,6 @@ func startCupo(e *environment, w workload) (err error) {
 		return err
 	}
 	e.cleanups = append(e.cleanups, func() { _ = e.cupo.Close() }) // a crash has already failed the turn
-	for _, replica := range e.cupo.Replicas {
-		e.addrs, e.limiters = append(e.addrs, replica.Addr), append(e.limiters, &replica.Process)
-	}
 	if !w.noStore {
 		e.store = &e.cupo.Memcached[0].Process
 	}
@@ -122,12 +149,17 @@ func cupoUsed(reply []byte) (int, error) {
 	if err := proto.Unmarshal(reply, &response); err != nil {
 		return 0, err
 	}
-	headers := map[string]string{}
+	headers := http.Header{}
 	for _, h := range response.GetOkResponse().GetResponseHeadersToAdd() {
-		headers[strings.ToLower(h.GetHeader().GetKey())] = h.GetHeader().GetValue()
+		headers.Set(h.GetHeader().GetKey(), h.GetHeader().GetValue())
 	}
-	limit, limitErr := strconv.Atoi(headers["ratelimit-limit"])
-	remaining, remainingErr := strconv.Atoi(headers["ratelimit-remaining"])
+	return usedBy(headers)
+}
+
+// usedBy reads a key's count from the headers of its response.
+func usedBy(headers http.Header) (int, error) {
+	limit, limitErr := strconv.Atoi(headers.Get("ratelimit-limit"))
+	remaining, remainingErr := strconv.Atoi(headers.Get("ratelimit-remaining"))
 	if errors.Join(limitErr, remainingErr) != nil {
 		return 0, fmt.Errorf("its reply shows no count: %v", headers)
 	}

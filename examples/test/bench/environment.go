@@ -22,23 +22,24 @@ import (
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // An environment is a candidate's servers, started afresh for one turn.
 type environment struct {
-	dir       string
-	binary    string // of cupo; "" for the one built from this checkout
-	profiled  bool
-	addrs     []string     // gRPC, one for each replica
-	cupo      *stack.Stack // if the candidate is cupo
-	tls       *tls.Config
-	limiters  []*tool.Process
-	store     *tool.Process
-	envoy     *tool.Process
-	envoyAddr string // where Envoy listens
-	cleanups  []func()
+	dir      string
+	binary   string // of cupo; "" for the one built from this checkout
+	profiled bool
+	addrs    []string     // gRPC, one for each replica
+	cupo     *stack.Stack // if the candidate is cupo
+	tls      *tls.Config
+	limiters []*tool.Process
+	store    *tool.Process
+	envoys   []*envoytest.Envoy // one, or for the module one for each replica
+	timeout  time.Duration      // how long Envoy waits for a decision
+	cleanups []func()
 }
 
 // run starts a server that lasts until the environment is closed.

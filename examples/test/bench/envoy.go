@@ -42,23 +42,52 @@ const peerActions = `
     - request_headers: {header_name: x-api-key, descriptor_key: key}
 `
 
-// startEnvoy puts Envoy, with no access log, between the candidate and an upstream.
-func (t *turn) startEnvoy(workers int) (*envoytest.Envoy, error) {
-	e := t.env
+// localFilter admits a runaway key's limit, and refills too slowly to admit more.
+const localFilter = `
+name: local_ratelimit
+typed_config:
+  "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+  stat_prefix: local
+  token_bucket: {max_tokens: %d, tokens_per_fill: 1, fill_interval: 3600s}
+  filter_enabled: {default_value: {numerator: 100}}
+  filter_enforced: {default_value: {numerator: 100}}
+`
+
+const envoyWorkers = 2
+
+// envoyOptions starts an upstream, and describes an Envoy in front of it with no access log.
+func (e *environment) envoyOptions(w workload, workers int) (envoytest.Options, error) {
 	upstream, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return envoytest.Options{}, err
 	}
 	e.cleanups = append(e.cleanups, func() { _ = upstream.Close() })
 	go serveUpstream(upstream)
+	options := envoytest.Options{Cupo: e.addrs, Upstream: upstream.Addr().String(), Timeout: e.timeout, NoAccessLog: true, Workers: workers}
+	if w.request.Policy != "" {
+		options.Routes = []envoytest.Route{{Prefix: "/", Policy: w.request.Policy}}
+	}
+	return options, nil
+}
 
-	options := envoytest.Options{Cupo: e.addrs, Upstream: upstream.Addr().String(), Timeout: t.timeout, NoAccessLog: true, Workers: workers}
+// startEnvoy puts Envoy between the candidate and an upstream. The module starts its own.
+func (t *turn) startEnvoy(workers int) (*envoytest.Envoy, error) {
+	e := t.env
+	options, err := e.envoyOptions(t.traffic.workload, workers)
+	if err != nil {
+		return nil, err
+	}
 	switch t.role {
 	case roleNoFilter:
 		options.Edits = append([]envoytest.Edit{envoytest.Remove(envoytest.Clusters + "/cupo")}, withoutCupo...)
+	case roleLocal:
+		options.Edits = append([]envoytest.Edit{
+			envoytest.Remove(envoytest.Clusters + "/cupo"),
+			envoytest.InsertBefore(envoytest.Filters+"/router", fmt.Sprintf(localFilter, t.traffic.limits.key)),
+		}, withoutCupo...)
 	case rolePeer:
 		options.Edits = append([]envoytest.Edit{
-			envoytest.InsertBefore(envoytest.Filters+"/router", fmt.Sprintf(peerFilter, t.timeout.Seconds())),
+			envoytest.InsertBefore(envoytest.Filters+"/router", fmt.Sprintf(peerFilter, e.timeout.Seconds())),
 			envoytest.Set(envoytest.Host+"/rate_limits", peerActions),
 		}, withoutCupo...)
 	}
@@ -66,7 +95,7 @@ func (t *turn) startEnvoy(workers int) (*envoytest.Envoy, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.envoy, e.envoyAddr = &proxy.Process, proxy.Addr
+	e.envoys = []*envoytest.Envoy{proxy}
 	e.cleanups = append(e.cleanups, proxy.Kill)
 	return proxy, nil
 }

@@ -81,8 +81,8 @@ func TestTheDriverAsksEachCandidateWhatARealEnvoyAsks(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			addr, seen := startRecorder(t, c.request, c.reply)
 			turn := &turn{
-				candidate: c.candidate, traffic: newTraffic(envoyCase.resolved(100)), timeout: time.Minute,
-				env: &environment{dir: t.TempDir(), addrs: []string{addr}},
+				candidate: c.candidate, traffic: newTraffic(envoyCase.resolved(100)),
+				env: &environment{timeout: time.Minute, dir: t.TempDir(), addrs: []string{addr}},
 			}
 			defer turn.env.close()
 			if _, err := turn.startEnvoy(1); err != nil {

@@ -31,7 +31,7 @@ func (b *bench) countInstructions(ctx context.Context, c candidate, traffic *tra
 	}
 	defer t.env.close()
 
-	t.timeout = time.Minute // valgrind is slow, most of all on code that it has not met
+	t.env.timeout = time.Minute // valgrind is slow, most of all on code that it has not met
 	proxy, err := t.startEnvoy(1)
 	if err != nil {
 		return nil, err

@@ -22,12 +22,12 @@ import (
 )
 
 type settings struct {
-	Suites       []string      `default:"core,e2e" enum:"core,e2e,wide" help:"Any of core, e2e and wide."`
+	Suites       []string      `default:"core,e2e" enum:"core,e2e,wide,wide-module" help:"Any of core, e2e, wide and wide-module."`
 	Cases        []string      `help:"Run only these cases, whatever their suite."`
 	Candidates   []string      `name:"contestants" help:"Run only these contestants."`
 	Ratelimit    string        `env:"RATELIMIT" placeholder:"PATH" help:"The binary of envoyproxy/ratelimit, to enter it."`
 	Baseline     string        `placeholder:"PATH" help:"Another cupo binary, such as the last release, to compare with."`
-	Rounds       int           `help:"Turns for each contestant. By default 5 in core, 15 in e2e and 3 in wide."`
+	Rounds       int           `help:"Turns for each contestant. By default 5 in core, 15 in e2e (5 for its floods) and 3 in the wide ones."`
 	Duration     time.Duration `default:"4s" help:"The length of a turn."`
 	Keys         int           `default:"100000" help:"Keys in spread, and in the cases built on it."`
 	Rate         float64       `help:"Requests a second in the latency case. By default half the peer's top rate on spread, or with no peer 10000."`

@@ -49,7 +49,7 @@ func peers(binary string) []candidate {
 	onMemcached.countsLate = true
 	onRedis := peer("ratelimit-redis", redisWith("REDIS_PIPELINE_WINDOW=150us", "REDIS_POOL_SIZE=2"))
 	unbuffered := peer("ratelimit-redis-nowindow", redisWith("REDIS_PIPELINE_WINDOW=0"))
-	unbuffered.only = func(w workload) bool { return w.serial || w.paced }
+	unbuffered.only = func(w workload) bool { return w.inFlight > 0 || w.paced }
 	return []candidate{onMemcached, onRedis, unbuffered}
 }
 

@@ -16,7 +16,9 @@ const (
 	storeCPU     metric = "store_cpu_us"  // the store's part of that
 	driverCPU    metric = "driver_cpu_us" // not part of cpu: the driver, and any upstream, backend or proxy
 	addedCPU     metric = "added_cpu_us"  // over Envoy with no filter
-	resident     metric = "resident_mb"   // of the limiter, at the end of the turn
+	addedLatency metric = "added_p50_us"  // likewise
+	addedMemory  metric = "added_mb"      // likewise
+	resident     metric = "resident_mb"   // of the limiter and any Envoy, at the end of the turn
 	peak         metric = "peak_mb"
 	storeTraffic metric = "store_bytes" // a decision, both ways
 	storeHeld    metric = "stored_bytes_a_key"
@@ -121,6 +123,7 @@ func (m metric) better(a, b float64) bool {
 
 // A ratio is cupo's median over the peer's best, and what the project aims for.
 type ratio struct {
+	Role   role    `json:"role"` // cupo or its module
 	Case   string  `json:"case"`
 	Metric metric  `json:"metric"`
 	Target float64 `json:"target"`
@@ -130,33 +133,41 @@ type ratio struct {
 }
 
 var targets = []ratio{
-	{Case: "spread", Metric: perSecond, Target: 3},
-	{Case: "hot", Metric: perSecond, Target: 4},
-	{Case: "runaway", Metric: perSecond, Target: 3},
-	{Case: "spread", Metric: cpu, Target: 1.0 / 3},
-	{Case: "hot", Metric: cpu, Target: 1.0 / 3},
-	{Case: "runaway", Metric: cpu, Target: 1.0 / 3},
-	{Case: "serial", Metric: p50, Target: 0.7},
-	{Case: "latency", Metric: p99, Target: 0.5},
-	{Case: envoyCase.name, Metric: perSecond, Target: 1.15},
-	{Case: envoyCase.name, Metric: addedCPU, Target: 0.75},
-	{Case: instructionsCase.name, Metric: instructions, Target: 1.15},
+	{Role: roleCupo, Case: "spread", Metric: perSecond, Target: 3},
+	{Role: roleCupo, Case: "hot", Metric: perSecond, Target: 4},
+	{Role: roleCupo, Case: "runaway", Metric: perSecond, Target: 3},
+	{Role: roleCupo, Case: "spread", Metric: cpu, Target: 1.0 / 3},
+	{Role: roleCupo, Case: "hot", Metric: cpu, Target: 1.0 / 3},
+	{Role: roleCupo, Case: "runaway", Metric: cpu, Target: 1.0 / 3},
+	{Role: roleCupo, Case: "serial", Metric: p50, Target: 0.7},
+	{Role: roleCupo, Case: "latency", Metric: p99, Target: 0.5},
+	{Role: roleCupo, Case: envoyCase.name, Metric: perSecond, Target: 1.15},
+	{Role: roleCupo, Case: envoyCase.name, Metric: addedCPU, Target: 0.75},
+	{Role: roleCupo, Case: instructionsCase.name, Metric: instructions, Target: 1.15},
+	{Role: roleModule, Case: envoyCase.name, Metric: perSecond, Target: 2},
+	{Role: roleModule, Case: "e2e-16", Metric: perSecond, Target: 2},
+	{Role: roleModule, Case: envoyCase.name, Metric: addedCPU, Target: 1.0 / 3},
+	{Role: roleModule, Case: "e2e-serial", Metric: addedLatency, Target: 0.4},
 }
+
+// additions gives, for each figure that is counted from Envoy with no filter, the figure that it comes from.
+var additions = map[metric]metric{addedCPU: cpu, addedLatency: p50, addedMemory: resident}
 
 // compare works out the figures that set one row against another.
 func (r *results) compare() {
-	bare := r.best(envoyCase.name, roleNoFilter, cpu)
 	for _, row := range r.where(func(row *row) bool { return len(row.Median) > 0 }) {
-		if bare != nil && row.Case == envoyCase.name && row != bare {
-			row.Median[addedCPU] = row.Median[cpu] - bare.Median[cpu]
+		if bare := r.best(row.Case, roleNoFilter, cpu); bare != nil && row != bare {
+			for added, whole := range additions {
+				row.Median[added] = row.Median[whole] - bare.Median[whole]
+			}
 		}
-		if base := r.best(referenceCase, row.Role, cpu); base != nil && hasCase(row.Case, wideCases) {
+		if base := r.best(referenceOf(row.Case), row.Role, cpu); base != nil {
 			row.Median[cost] = row.Median[cpu] / base.Median[cpu]
 			row.Median[speed] = row.Median[perSecond] / base.Median[perSecond]
 		}
 	}
 	for _, t := range targets {
-		ours, theirs := r.best(t.Case, roleCupo, t.Metric), r.best(t.Case, rolePeer, t.Metric)
+		ours, theirs := r.best(t.Case, t.Role, t.Metric), r.best(t.Case, rolePeer, t.Metric)
 		if ours == nil || theirs == nil || theirs.Median[t.Metric] <= 0 {
 			continue
 		}

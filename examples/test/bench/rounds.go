@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 )
 
 // A suite is cases that are run together, round after round.
@@ -20,18 +22,19 @@ type suite struct {
 	roles  []role
 }
 
-var (
-	everyRole = []role{roleCupo, roleBaseline, rolePeer, roleFloor, roleNoFilter}
-	suites    = []suite{
-		{"core", 5, coreCases, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
-		// After core, whose spread gives it its rate.
-		{"core", 5, []workload{latencyCase}, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
-		{"e2e", 15, []workload{envoyCase}, everyRole},
-		{"instructions", 1, []workload{instructionsCase}, everyRole},
-		{"wide", 3, wideCases, []role{roleCupo, roleBaseline}},
-		{"wide", 3, fileCases, []role{roleCupo}},
-	}
-)
+var suites = []suite{
+	{"core", 5, coreCases, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
+	// After core, whose spread gives it its rate.
+	{"core", 5, []workload{latencyCase}, []role{roleCupo, roleBaseline, rolePeer, roleFloor}},
+	{"e2e", 15, []workload{envoyCase}, []role{roleCupo, roleModule, roleBaseline, rolePeer, roleFloor, roleNoFilter}},
+	{"e2e", 15, fewConnectionCases, []role{roleCupo, roleModule, roleBaseline, rolePeer, roleNoFilter}},
+	{"e2e", 5, floodCases[:1], []role{roleCupo, roleModule, roleBaseline, rolePeer, roleLocal}},
+	{"e2e", 5, floodCases[1:], []role{roleCupo, roleModule, roleBaseline}}, // the others check no keys
+	{"instructions", 1, []workload{instructionsCase}, []role{roleCupo, roleBaseline, rolePeer, roleFloor, roleNoFilter}},
+	{"wide", 3, wideCases, []role{roleCupo, roleBaseline}},
+	{"wide", 3, fileCases, []role{roleCupo}},
+	{"wide-module", 3, moduleCases, []role{roleModule}},
+}
 
 // A bench is one run.
 type bench struct {
@@ -46,7 +49,7 @@ type bench struct {
 // prepare chooses what to run, and builds it.
 func (b *bench) prepare(ctx context.Context) error {
 	floor := filepath.Join(b.dir, "floor")
-	all := []candidate{cupo}
+	all := []candidate{cupo, module}
 	if b.Baseline != "" {
 		binary, err := exec.LookPath(b.Baseline)
 		if err != nil {
@@ -61,7 +64,7 @@ func (b *bench) prepare(ctx context.Context) error {
 		}
 		all = append(all, peers(binary)...)
 	}
-	all = append(all, floorFrom(floor), noFilter)
+	all = append(all, floorFrom(floor), localRatelimit, noFilter)
 	if err := b.chooseCandidates(all); err != nil {
 		return err
 	}
@@ -69,6 +72,11 @@ func (b *bench) prepare(ctx context.Context) error {
 		return err
 	}
 	fmt.Fprintln(b.progress, "building cupo and the floor")
+	if slices.ContainsFunc(b.schedule(), func(t plannedTurn) bool { return t.candidate.role == roleModule }) {
+		if _, err := stack.BuildModule(); err != nil {
+			return err
+		}
+	}
 	return build(ctx, floor)
 }
 
@@ -98,8 +106,10 @@ func (b *bench) chooseCases() error {
 	if slices.Contains(wanted, latencyCase.name) && b.Rate == 0 && b.hasPeer() {
 		wanted = append(wanted, "spread")
 	}
-	if slices.ContainsFunc(wanted, func(name string) bool { return hasCase(name, wideCases) }) {
-		wanted = append(wanted, referenceCase)
+	for _, name := range b.Cases {
+		if reference := referenceOf(name); reference != "" {
+			wanted = append(wanted, reference)
+		}
 	}
 
 	var names []string

@@ -24,6 +24,8 @@ var formats = map[metric]struct {
 	storeCPU:     {"store's µs", 1},
 	driverCPU:    {"driver's µs", 1},
 	addedCPU:     {"CPU added µs", 1},
+	addedLatency: {"p50 added µs", 0},
+	addedMemory:  {"MB added", 0},
 	resident:     {"resident MB", 0},
 	peak:         {"peak MB", 0},
 	storeTraffic: {"store's bytes", 0},
@@ -49,9 +51,11 @@ func (r *results) print(out io.Writer) {
 	if r.PacedRate > 0 {
 		fmt.Fprintf(out, "latency is an open loop at %.0f a second\n", r.PacedRate)
 	}
-	printRows(out, "Requests through Envoy; CPU is of Envoy, limiter and store", among(envoyCase), perSecond, p50, p99, cpu, addedCPU, driverCPU, lost)
+	printRows(out, "Requests through Envoy; CPU is of Envoy, limiter and store", among(slices.Concat([]workload{envoyCase}, fewConnectionCases, floodCases)...),
+		perSecond, p50, addedLatency, p99, cpu, addedCPU, storeCPU, driverCPU, addedMemory, lost)
 	printRows(out, "One request through Envoy, under callgrind", among(instructionsCase), instructions)
 	printRows(out, "Features", among(wideCases...), perSecond, speed, cpu, cost, storeCPU, storeTraffic, storeHeld, p50, p99, resident, peak, lost)
+	printRows(out, "Features, in the module; CPU and memory include Envoy's", among(moduleCases...), perSecond, speed, cpu, cost, storeCPU, p50, p99, resident, peak, lost)
 	printRows(out, "Commands and reloads", among(fileCases...), elapsed)
 
 	if len(r.Ratios) > 0 {
@@ -65,7 +69,7 @@ func (r *results) print(out io.Writer) {
 			if ratio.Met {
 				verdict = "met"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%.3fx\t%s %.3gx\t%s\t%s\n", ratio.Case, formats[ratio.Metric].title, ratio.Value, bound, ratio.Target, verdict, ratio.Peer)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%.3fx\t%s %.3gx\t%s\t%s\n", ratio.Role, ratio.Case, formats[ratio.Metric].title, ratio.Value, bound, ratio.Target, verdict, ratio.Peer)
 		}
 		_ = table.Flush()
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -27,7 +26,6 @@ type turn struct {
 	candidate
 	traffic *traffic
 	env     *environment
-	timeout time.Duration
 	replies replyTally
 }
 
@@ -37,13 +35,20 @@ func (b *bench) beginTurn(ctx context.Context, c candidate, traffic *traffic) (*
 	if err != nil {
 		return nil, err
 	}
-	t := &turn{candidate: c, traffic: traffic, timeout: b.Timeout, env: &environment{dir: dir, profiled: b.Profile}}
+	t := &turn{candidate: c, traffic: traffic, env: &environment{dir: dir, timeout: b.Timeout, profiled: b.Profile}}
 	t.env.cleanups = append(t.env.cleanups, func() { _ = os.RemoveAll(dir) })
 	err = c.start(t.env, traffic.workload)
 	t.replies = newReplyTally()
+	if err == nil && c.role == roleLocal {
+		_, err = t.startEnvoy(envoyWorkers)
+	}
 	if err == nil && c.decides() && traffic.status == http.StatusOK {
+		var send sender = t.direct
+		if c.inEnvoy() {
+			send = t.viaEnvoy
+		}
 		// Otherwise a slower candidate would be timed on more first requests than a faster one.
-		_, err = t.direct(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys, Timeout: time.Minute})
+		_, err = send(ctx, driver.Load{Duration: longestWarmUp, Count: traffic.keys, Timeout: time.Minute})
 	}
 	if err != nil {
 		t.env.close()
@@ -57,7 +62,7 @@ type sender func(context.Context, driver.Load) (driver.Result, error)
 
 // direct sends the traffic's next requests to the candidate's gRPC ports.
 func (t *turn) direct(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Addrs, load.TLS, load.Timeout = t.env.addrs, t.env.tls, cmp.Or(load.Timeout, t.timeout)
+	load.Addrs, load.TLS, load.Timeout = t.env.addrs, t.env.tls, cmp.Or(load.Timeout, t.env.timeout)
 	load.Streams = cmp.Or(load.Streams, streams/len(load.Addrs))
 	load.Request = t.traffic.from(t.replies.sent, t.encode)
 	result, err := driver.GRPC(ctx, t.service, load)
@@ -67,12 +72,17 @@ func (t *turn) direct(ctx context.Context, load driver.Load) (driver.Result, err
 
 // viaEnvoy sends the traffic's next requests as a client of the API would.
 func (t *turn) viaEnvoy(ctx context.Context, load driver.Load) (driver.Result, error) {
-	load.Addrs = []string{t.env.envoyAddr}
-	load.Request = t.traffic.from(t.replies.sent, func(r driver.Request) []byte { return withAccount(r).HTTP() })
+	for _, proxy := range t.env.envoys {
+		load.Addrs = append(load.Addrs, proxy.Addr)
+	}
+	load.Streams = cmp.Or(load.Streams, streams/len(load.Addrs))
+	load.Request = t.traffic.from(t.replies.sent, asHTTP)
 	result, err := driver.HTTP(ctx, load)
 	t.replies.add(result)
 	return result, err
 }
+
+func asHTTP(r driver.Request) []byte { return withAccount(r).HTTP() }
 
 // withAccount names the account in a header, as the peer has no other way to learn it.
 func withAccount(r driver.Request) driver.Request {
@@ -91,7 +101,9 @@ func (b *bench) timeTurn(ctx context.Context, c candidate, traffic *traffic, rat
 	var send sender = t.direct
 	if traffic.viaEnvoy {
 		send = t.viaEnvoy
-		if _, err := t.startEnvoy(2); err != nil {
+	}
+	if traffic.viaEnvoy && !c.inEnvoy() {
+		if _, err := t.startEnvoy(envoyWorkers); err != nil {
 			return nil, err
 		}
 	}
@@ -100,13 +112,13 @@ func (b *bench) timeTurn(ctx context.Context, c candidate, traffic *traffic, rat
 		return nil, err
 	}
 	load := driver.Load{Duration: b.Duration, Count: traffic.budget() - t.replies.sent, Rate: rate}
-	if traffic.serial {
-		load.Conns, load.Streams = 1, 1
+	if traffic.inFlight > 0 {
+		load.Conns, load.Streams = 1, traffic.inFlight
 	}
 
 	var profiling errgroup.Group
-	if b.Profile && c.role == roleCupo {
-		profiling.Go(func() error { return b.saveProfile(t.env.cupo.Replicas[0], traffic.name) })
+	if b.Profile && (c.role == roleCupo || c.role == roleModule) {
+		profiling.Go(func() error { return b.saveProfile(t.env.cupo.Replicas[0], traffic.name+"-"+c.name) })
 	}
 	before, err := t.env.read()
 	if err != nil {
@@ -136,8 +148,8 @@ func (b *bench) timeTurn(ctx context.Context, c candidate, traffic *traffic, rat
 		cpu:       (after.cpu() - before.cpu()) * 1e6 / float64(decisions),
 		storeCPU:  (after.store.cpu - before.store.cpu) * 1e6 / float64(decisions),
 		driverCPU: (after.driver.cpu - before.driver.cpu) * 1e6 / float64(decisions),
-		resident:  after.limiters.resident,
-		peak:      after.limiters.peak,
+		resident:  after.limiters.resident + after.envoy.resident,
+		peak:      after.limiters.peak + after.envoy.peak,
 		lost:      float64(result.Sent() - decisions),
 	}
 	if after.traffic > 0 {
@@ -162,20 +174,11 @@ func (t *turn) verify(ctx context.Context) error {
 		return nil
 	}
 
-	var reply []byte
-	probe, err := driver.GRPC(ctx, t.service, driver.Load{
-		Addrs: t.env.addrs[:1], TLS: t.env.tls, Conns: 1, Streams: 1,
-		Duration: time.Minute, Timeout: time.Minute, Count: 1,
-		Request: t.traffic.from(0, t.encode),
-		Reply:   func(_ int, message []byte) { reply = bytes.Clone(message) },
-	})
-	if err != nil {
-		return err
+	probe := t.probeDirect
+	if t.inEnvoy() {
+		probe = t.probeViaEnvoy
 	}
-	if probe.Statuses[http.StatusOK] != 1 {
-		return fmt.Errorf("a key within its limit was not admitted: %v %s", probe.Statuses, probe.Failure)
-	}
-	used, err := t.used(reply)
+	used, err := probe(ctx)
 	if err != nil {
 		return err
 	}

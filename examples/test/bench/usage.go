@@ -59,7 +59,11 @@ func (e *environment) read() (r reading, err error) {
 	if r.store, err = usageOf(e.store); err != nil {
 		return r, err
 	}
-	if r.envoy, err = usageOf(e.envoy); err != nil {
+	var envoys []*tool.Process
+	for _, proxy := range e.envoys {
+		envoys = append(envoys, proxy.Process)
+	}
+	if r.envoy, err = usageOf(envoys...); err != nil {
 		return r, err
 	}
 	if e.cupo != nil && e.store != nil {

@@ -35,7 +35,7 @@ var wideCases = []workload{
 	{name: "million-keys", keys: 1e6},
 	{name: "zipf", zipf: true, limits: huge},
 	{name: "wide-account", keys: 50_000, perAccount: 50_000, limits: limits{key: 300, account: 1e9, writes: 60}},
-	{name: "serial-one-key", keys: 1, limits: huge, serial: true},
+	{name: "serial-one-key", keys: 1, limits: huge, inFlight: 1},
 	{name: "lookup", keys: 10_000, lookup: true, config: policy("", keyLimit, accountLimit, writesLimit)},
 
 	// Refusals.
@@ -85,6 +85,32 @@ var wideCases = []workload{
 	{name: "hot-8-replicas", keys: 1, limits: huge, replicas: 8},
 	{name: "store-1ms-away", storeDelay: time.Millisecond},
 	{name: "no-store", noStore: true},
+}
+
+// modulePrefix starts the name of each of moduleCases.
+const modulePrefix = "module-"
+
+// moduleCases are the wide cases that a client of Envoy can bring about. It can't
+// choose its address, there is no gRPC port, and Envoy mends the path of 400-flood.
+var moduleCases = func() (cases []workload) {
+	for _, w := range wideCases {
+		if w.request.Source == "" && !w.tls && w.status != http.StatusBadRequest {
+			w.name, w.viaEnvoy = modulePrefix+w.name, true
+			cases = append(cases, w)
+		}
+	}
+	return cases
+}()
+
+// referenceOf names the case that a wide case's costs are relative to. For any other it is "".
+func referenceOf(name string) string {
+	switch {
+	case hasCase(name, wideCases):
+		return referenceCase
+	case hasCase(name, moduleCases):
+		return modulePrefix + referenceCase
+	}
+	return ""
 }
 
 const (

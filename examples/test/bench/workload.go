@@ -35,7 +35,7 @@ type workload struct {
 	request   driver.Request
 	bare      bool // the request gets no X-API-Key
 	readsOnly bool
-	serial    bool // one request in flight
+	inFlight  int  // requests at once; 0: 128
 	paced     bool // an open loop, at half the peer's top rate
 	viaEnvoy  bool
 
@@ -82,7 +82,19 @@ var coreCases = []workload{
 	{name: "spread"},
 	{name: "hot", keys: 1, limits: huge},
 	{name: "runaway", keys: 1, readsOnly: true, runaway: true},
-	{name: "serial", serial: true},
+	{name: "serial", inFlight: 1},
+}
+
+// fewConnectionCases are envoyCase with less to share each system call among.
+var fewConnectionCases = []workload{
+	{name: "e2e-16", viaEnvoy: true, inFlight: 16},
+	{name: "e2e-serial", viaEnvoy: true, inFlight: 1},
+}
+
+// floodCases are refusals through Envoy.
+var floodCases = []workload{
+	{name: "e2e-runaway", viaEnvoy: true, keys: 1, readsOnly: true, runaway: true},
+	{name: "e2e-401", viaEnvoy: true, madeUpKeys: true, status: http.StatusUnauthorized},
 }
 
 var (

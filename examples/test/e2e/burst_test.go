@@ -23,7 +23,7 @@ func multiplexed(c caller) (callers [8]caller) {
 	for i := range callers {
 		c.client = &http.Client{Timeout: 2 * testkit.Timeout, Transport: &http.Transport{Protocols: &protocols}}
 		c.t.Cleanup(c.client.CloseIdleConnections)
-		c.get("/healthz").want(200)
+		c.spend(len(c.urls), http.MethodGet, "/healthz")
 		callers[i] = c
 	}
 	return callers

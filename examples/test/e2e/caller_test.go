@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,14 +25,28 @@ var plainClient = &http.Client{Timeout: 2 * testkit.Timeout, Transport: &http.Tr
 // A caller makes requests through Envoy.
 type caller struct {
 	t      *testing.T
-	url    string
+	urls   []string // of each Envoy, which it takes in turn
+	sent   *atomic.Int64
 	header http.Header
 	client *http.Client
 }
 
 // anonymous returns a caller with no key.
 func anonymous(t *testing.T, s *stack.Stack) caller {
-	return caller{t: t, url: s.URL(), header: http.Header{}, client: plainClient}
+	var urls []string
+	for _, proxy := range s.Envoys {
+		urls = append(urls, proxy.URL())
+	}
+	return callerAt(t, urls...)
+}
+
+// callers has each new caller start at another Envoy.
+var callers atomic.Int64
+
+func callerAt(t *testing.T, urls ...string) caller {
+	c := caller{t: t, urls: urls, sent: new(atomic.Int64), header: http.Header{}, client: plainClient}
+	c.sent.Store(callers.Add(1))
+	return c
 }
 
 // as returns a caller that sends this key.
@@ -48,7 +63,7 @@ func (c caller) with(name, value string) caller {
 // try makes a request, from any goroutine. A failure is a reply of status 0.
 func (c caller) try(method, path string) reply {
 	r := reply{t: c.t, request: method + " " + path, sent: time.Now()}
-	request, err := http.NewRequest(method, c.url+path, nil)
+	request, err := http.NewRequest(method, c.urls[c.sent.Add(1)%int64(len(c.urls))]+path, nil)
 	if err != nil {
 		r.body = err.Error()
 		return r
@@ -89,7 +104,7 @@ func (c caller) allows(n int, path string) reply {
 }
 
 // awaitOnEveryReplica waits until every replica gives a GET this status and these headers.
-// Envoy's one worker takes the replicas in turn, and no stack has more than three.
+// Envoy's one worker, or for modules the caller, takes the replicas in turn, and no stack has more than three.
 func (c caller) awaitOnEveryReplica(path string, status int, headers ...string) {
 	c.t.Helper()
 	inARow := 0
@@ -257,9 +272,11 @@ func (r reply) wantLogged(s *stack.Stack, want logLine) {
 	want.RequestID, want.Status = r.header.Get("X-Request-Id"), r.status
 	var got logLine
 	testkit.Eventually(r.t, "the access log", func() bool {
-		for line := range strings.Lines(s.Envoy.Log()) {
-			if strings.Contains(line, want.RequestID) {
-				return json.Unmarshal([]byte(line), &got) == nil
+		for _, proxy := range s.Envoys {
+			for line := range strings.Lines(proxy.Log()) {
+				if strings.Contains(line, want.RequestID) {
+					return json.Unmarshal([]byte(line), &got) == nil
+				}
 			}
 		}
 		return false

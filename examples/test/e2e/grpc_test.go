@@ -82,6 +82,7 @@ envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
 }
 
 func TestAMalformedOrEmptyCheckRequestIsRefusedAndTheServerCarriesOn(t *testing.T) {
+	only(t, grpcServer)
 	t.Parallel()
 	s := shipped(t)
 	conn := dial(t, s.Replicas[0].Addr)

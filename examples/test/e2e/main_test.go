@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -15,24 +16,65 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
+// The ways in to cupo.
+const grpcServer, module = "grpc", "module"
+
+var (
+	ways = flag.String("ways", grpcServer+","+module, "the ways in to test: a `list` of "+grpcServer+" and "+module)
+	way  string // the one under test
+)
+
+// TestMain runs the tests once for each way in, as both must give the same answers.
 func TestMain(m *testing.M) {
 	// Many of the tests mostly wait, for a window to turn or a file to be noticed.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	status := m.Run()
-	for _, s := range sharedStacks {
-		if err := s.Close(); err != nil {
+	flag.Parse()
+	status := 0
+	for way = range strings.SplitSeq(*ways, ",") {
+		if way != grpcServer && way != module {
+			fmt.Fprintf(os.Stderr, "-ways: %q is neither %s nor %s\n", way, grpcServer, module)
+			os.Exit(2)
+		}
+		fmt.Println("the way in:", way)
+		status = max(status, m.Run())
+		if err := closeSharedStacks(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			status = 1
 		}
 	}
 	os.Exit(status)
+}
+
+// only is for a test of something that the other way in does not have.
+func only(t *testing.T, wanted string) {
+	if way != wanted {
+		t.Skip("this is a test of the way in called", wanted)
+	}
+}
+
+// library is the module, with these flags.
+func library(t *testing.T, flags ...string) *envoytest.Module {
+	t.Helper()
+	path, err := stack.BuildModule()
+	testkit.Must(t, err)
+	return &envoytest.Module{Library: path, Flags: flags}
+}
+
+func closeSharedStacks() (err error) {
+	for _, s := range sharedStacks {
+		err = errors.Join(err, s.Close())
+	}
+	clear(sharedStacks)
+	clear(sharedUsers)
+	return err
 }
 
 var (
@@ -49,16 +91,12 @@ func sharedStack(t *testing.T, name string, options func() stack.Options) *stack
 	defer sharedMu.Unlock()
 	// A test that comes a second time, under -count, must not meet its old counts.
 	if earlier := sharedUsers[t.Name()]; earlier != nil && earlier != t {
-		for _, s := range sharedStacks {
-			testkit.Must(t, s.Close())
-		}
-		clear(sharedStacks)
-		clear(sharedUsers)
+		testkit.Must(t, closeSharedStacks())
 	}
 	sharedUsers[t.Name()] = t
 
 	if sharedStacks[name] == nil {
-		s, err := stack.Start(stacktest.WithDefaults(withMirror(options())))
+		s, err := stack.Start(stacktest.WithDefaults(forThisWay(options())))
 		testkit.Must(t, err)
 		sharedStacks[name] = s
 	}
@@ -69,12 +107,12 @@ func sharedStack(t *testing.T, name string, options func() stack.Options) *stack
 // ownStack starts a stack for one test.
 func ownStack(t *testing.T, o stack.Options) *stack.Stack {
 	t.Helper()
-	return stacktest.Start(t, withMirror(o))
+	return stacktest.Start(t, forThisWay(o))
 }
 
-// withMirror makes mirror the upstream.
-func withMirror(o stack.Options) stack.Options {
-	o.Upstream = http.HandlerFunc(mirror)
+// forThisWay makes a stack use the way in under test, with mirror as its upstream.
+func forThisWay(o stack.Options) stack.Options {
+	o.Module, o.Upstream = way == module && !o.NoEnvoy, http.HandlerFunc(mirror)
 	return o
 }
 

@@ -50,7 +50,7 @@ func TestAnEnvoyInFrontDoesNotRetryA429(t *testing.T) {
 	testkit.Must(t, err)
 	defer front.Kill()
 	c := as(t, s, keyOnItsOwn)
-	c.url = front.URL()
+	c.urls = []string{front.URL()}
 	c.allows(1, "/orders")
 	if refusals := stacktest.Metric(t, s, decisions, `outcome="limited"`); refusals != 1 {
 		t.Errorf("cupo refused %v times", refusals)

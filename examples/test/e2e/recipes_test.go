@@ -34,13 +34,16 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 	testkit.Must(t, err)
 	_, otherSigner, err := ed25519.GenerateKey(nil)
 	testkit.Must(t, err)
+	edits := []envoytest.Edit{
+		envoytest.InsertBefore(envoytest.Filters+"/cupo", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in http_filters, between cors and cupo")),
+		envoytest.InsertBefore(envoytest.Routes+"/rest", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in routes, ahead of the last")),
+	}
+	if way == module { // as docs/module.md says to change a recipe
+		edits = append(edits, envoytest.Set(envoytest.Routes+"/app/typed_per_filter_config/cupo", envoytest.PolicyChoice("users", true)))
+	}
 	s := ownStack(t, stack.Options{
-		Config: testkit.YAMLSample(t, envoyPage, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn),
+		Config: testkit.YAMLSample(t, envoyPage, "cupo.yaml"), Keys: stack.KeysYAML(keyOnItsOwn), Envoy: envoytest.Options{Edits: edits},
 		Files: map[string]string{"jwks.json": fmt.Sprintf(`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","x":%q}]}`, base64URL(public))},
-		Envoy: envoytest.Options{Edits: []envoytest.Edit{
-			envoytest.InsertBefore(envoytest.Filters+"/cupo", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in http_filters, between cors and cupo")),
-			envoytest.InsertBefore(envoytest.Routes+"/rest", testkit.YAMLSample(t, envoyPage, "envoy.yaml: in routes, ahead of the last")),
-		}},
 	})
 	c := anonymous(t, s)
 	ana := c.with("Authorization", bearerFor("ana", signer))
@@ -56,6 +59,7 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 }
 
 func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
+	only(t, grpcServer)
 	t.Parallel()
 	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
 		// The recipe's second for each try is too short for a busy machine.
@@ -113,6 +117,7 @@ func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 }
 
 func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
+	only(t, grpcServer)
 	t.Parallel()
 	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
 	s.Replicas[0].Kill()

@@ -174,8 +174,12 @@ func TestNoSpellingEscapesTheRouteThatNamesAPolicyInTheFilesOfInit(t *testing.T)
 	const roomy = "api.key: unlimited, api.account: unlimited, api.writes: unlimited"
 	spent, unlimited := key("spent", "", "limits: {calendar.day: 1, "+roomy+"}"), key("unlimited", "", "limits: {calendar.day: unlimited, "+roomy+"}")
 	tool := ownStack(t, stack.Options{Keys: stack.KeysYAML(spent), InProcess: true, NoEnvoy: true})
-	stacktest.Cupo(t, tool, "", "init", "first")
-	if testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(envoy.Config) {
+	shipped := envoy.Config
+	if way == module {
+		shipped = envoy.ModuleConfig
+	}
+	stacktest.Cupo(t, tool, "", "init", "first", fmt.Sprint("--module=", way == module))
+	if testkit.ReadFile(t, filepath.Join(tool.Dir, "first", "envoy.yaml")) != string(shipped) {
 		t.Fatal("init wrote another envoy.yaml than the stack runs")
 	}
 	for router, start := range routers {

@@ -104,7 +104,12 @@ func (term terminal) follow(instructions string) {
 
 func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 	term := newTerminal(t)
-	instructions, err := term.run("cupo init gateway")
+	command := "cupo init gateway"
+	if way == module {
+		command += " --module"
+		term.env = append(term.env, library(t).SearchPath())
+	}
+	instructions, err := term.run(command)
 	testkit.Must(t, err)
 	if output, err := term.run("cupo check --config gateway/cupo.yaml --keys gateway/keys.yaml"); err != nil {
 		t.Fatalf("init's files fail check: %s", output)
@@ -118,6 +123,7 @@ func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 		"port_value: 10000", "port_value: "+portOf(public),
 		"port_value: 9191", "port_value: "+portOf(grpc),
 		"timeout: 1s  #", "timeout: 30s  #",
+		"--keys keys.yaml", "--keys keys.yaml --timeout 30s",
 	).Replace(testkit.ReadFile(t, file))
 	testkit.WriteFile(t, file, config)
 	term.env = append(term.env, "CUPO_LISTEN="+grpc, "CUPO_ADMIN="+tool.AddressFor(t))
@@ -134,7 +140,7 @@ func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing
 	testkit.Must(t, tool.Run(t.Context(), ".", "go", "build", "-o", demo, "../../run"))
 	inCheckout := term
 	inCheckout.dir = "."
-	p := inCheckout.background(demo + " -listen " + tool.AddressFor(t))
+	p := inCheckout.background(demo + " -listen " + tool.AddressFor(t) + fmt.Sprint(" -module=", way == module))
 	const firstBuild = 10 * time.Minute
 	testkit.EventuallyWithin(t, firstBuild, "the demo to start", func() bool {
 		if !p.Running() {
@@ -154,6 +160,7 @@ func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing
 }
 
 func TestABadStartNamesTheCauseAndExits1(t *testing.T) {
+	only(t, grpcServer)
 	t.Parallel()
 	term := newTerminal(t)
 	term.env = append(term.env, "CUPO_LISTEN="+tool.AddressFor(t), "CUPO_ADMIN="+tool.AddressFor(t))

@@ -36,7 +36,7 @@ type faultPeriod struct {
 }
 
 // allFaults lists the faults. It never restarts the first replica, so that a leak would show there.
-func allFaults(servers *stack.Stack, links faults.Links) (all []fault) {
+func allFaults(servers *stack.Stack, links faults.Links, module bool) (all []fault) {
 	const slow, sluggish = 60 * time.Millisecond, 5 * time.Millisecond
 	node, nothing := servers.Memcached[0], func() error { return nil }
 	add := func(name string, p guarantee, begin, end func() error) {
@@ -57,7 +57,8 @@ func allFaults(servers *stack.Stack, links faults.Links) (all []fault) {
 		return func() error { return errors.Join(start(), servers.AwaitHealthy(replicas)) }
 	}
 	second, third := servers.Replicas[1], servers.Replicas[2]
-	add("replica restarted", guarantee{}, second.Stop, back(second.Start))
+	// A module stops with its Envoy, which on SIGTERM drops the requests that it has.
+	add("replica restarted", guarantee{failures: module}, second.Stop, back(second.Start))
 	add("replica killed", guarantee{failures: true}, func() error { third.Kill(); return nil }, back(third.Start))
 	add("replica frozen", guarantee{failures: true}, second.Freeze, back(second.Thaw))
 	return all

@@ -23,6 +23,7 @@ type settings struct {
 	seed                                 uint64
 	measure                              string
 	scale                                float64
+	module                               bool
 }
 
 var measurements = []struct {
@@ -39,6 +40,7 @@ func main() {
 	flag.DurationVar(&s.storeTimeout, "memcached-timeout", memcached.DefaultTimeout, "how long cupo waits for memcached; likewise")
 	flag.StringVar(&s.measure, "measure", "", "instead of soaking, measure `NAME`: outage, hot, crowd, overload, flood or all")
 	flag.Float64Var(&s.scale, "scale", 1, "shortens or lengthens a measurement")
+	flag.BoolVar(&s.module, "module", false, "soak three Envoys with cupo inside them, behind a load balancer")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -62,6 +64,8 @@ func run(ctx context.Context, s settings) error {
 		return errors.New("-scale must be from 0.001 to 100")
 	case s.measure == "":
 		return soak(ctx, s)
+	case s.module:
+		return errors.New("-measure times the gRPC server; leave out -module")
 	}
 	var names []string
 	var results []error

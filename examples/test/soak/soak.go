@@ -21,7 +21,7 @@ func soak(ctx context.Context, s settings) (err error) {
 	var links faults.Links
 	defer links.Close()
 	servers, err := stack.Start(stack.Options{
-		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
+		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, Module: s.module, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
 		Flags: []string{"--memcached-timeout", s.storeTimeout.String()},
 		Envoy: envoytest.Options{NoAccessLog: true, Timeout: s.envoyTimeout, Routes: []envoytest.Route{{Prefix: guestPath, Policy: "guests"}}},
 	})
@@ -29,6 +29,11 @@ func soak(ctx context.Context, s settings) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, servers.Close()) }()
+	if s.module {
+		if err := servers.Balance(); err != nil {
+			return err
+		}
+	}
 	fmt.Printf("%d requests a second for %s, with seed %d. Each of %d keys asks for twice its %d in %s.\n\n",
 		s.rate, s.duration, s.seed, keyCount, mix.limit, window)
 
@@ -40,7 +45,7 @@ func soak(ctx context.Context, s settings) (err error) {
 	group.Go(func() error { return mix.send(ctx, servers.URL(), s.duration, totals) })
 	group.Go(func() error { return watch(ctx, servers.Replicas, end, stats) })
 	group.Go(func() (err error) {
-		periods, err = injectFaults(ctx, allFaults(servers, links), rand.New(rand.NewPCG(s.seed, 1)), end)
+		periods, err = injectFaults(ctx, allFaults(servers, links, s.module), rand.New(rand.NewPCG(s.seed, 1)), end)
 		return err
 	})
 	if err := group.Wait(); err != nil {
