@@ -24,9 +24,9 @@ func TestARatioIsOfMediansAndToThePeersBest(t *testing.T) {
 	r.record("e2e", "no-filter", roleNoFilter, sample{cpu: 100}, nil)
 	r.compare()
 	if diff := cmp.Diff([]ratio{
-		{Case: "spread", Metric: perSecond, Target: 3, Value: 3, Peer: "fast", Met: true},
-		{Case: "spread", Metric: cpu, Target: 1.0 / 3, Value: 0.5, Peer: "frugal"},
-		{Case: "e2e", Metric: addedCPU, Target: 0.75, Value: 0.5, Peer: "fast", Met: true},
+		{Role: roleCupo, Case: "spread", Metric: perSecond, Target: 3, Value: 3, Peer: "fast", Met: true},
+		{Role: roleCupo, Case: "spread", Metric: cpu, Target: 1.0 / 3, Value: 0.5, Peer: "frugal"},
+		{Role: roleCupo, Case: "e2e", Metric: addedCPU, Target: 0.75, Value: 0.5, Peer: "fast", Met: true},
 	}, r.Ratios); diff != "" {
 		t.Error(diff)
 	}
