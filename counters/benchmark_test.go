@@ -37,12 +37,12 @@ func BenchmarkTake(b *testing.B) {
 					{Meter: perAccount, Subject: account, Owner: account, Limit: plenty, Cost: 1},
 				}
 			}
-			server, before := memstore.NewServer(time.Now), liveHeap()
+			server, before := memstore.NewServer("node", time.Now), liveHeap()
 			limiters := make([]*counters.Limiter, max(workload.replicas, 1))
 			for i := range limiters {
 				var options counters.Options
 				if workload.replicas > 0 {
-					options.Store = server.Connect(nil)
+					options.Nodes = []counters.Store{server.Connect(nil)}
 				}
 				limiters[i] = counters.New(options)
 				defer limiters[i].Close()

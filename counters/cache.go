@@ -4,7 +4,9 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unique"
 	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,6 +33,14 @@ func (id itemID) name() string {
 	return string(base64.RawURLEncoding.AppendEncode(name, id.owner.digest[:]))
 }
 
+func (id itemID) stored() state.Name {
+	return state.Name{Policy: id.policy, Owner: id.owner.digest, Class: uint8(id.owner.class)}
+}
+
+func idOf(name state.Name) itemID {
+	return itemID{unique.Make(name.Policy).Value(), Subject{name.Owner, class(name.Class)}}
+}
+
 // key stands for the id in a map, which is quicker with no string to follow.
 func (id itemID) key() digest {
 	key := id.owner.digest
@@ -48,62 +58,104 @@ type cacheEntry struct {
 	expires     int64  // of what is encoded
 	confirmedAt int64  // when the cached copy was last read from the store, or written to it
 	usedAt      int64
-	memory      int64
-	hot         bool
-	busy        bool      // a commit is in flight
+	sharing     *sharing  // nil unless other replicas have charged the item
 	first, last *queuedOp // waiting for the next commit
+	memory      int32
+	hot         bool
+	busy        bool // a commit is in flight
+	longLived   bool // it has held a counter of longWindow or more
 	sync        syncState
 }
 
-// A cache has shards for bounded subjects, then as many for unbounded ones. No general
-// cache fits: an entry must stay while busy, and each commit changes its size and expiry.
-type cache [2 * shardCount]shard
+// A cache holds a replica's entries. No general cache fits: an entry must stay while
+// busy, and each commit changes its size and expiry.
+type cache struct {
+	shards    [shardCount]shard
+	budget    int64 // for all but the bounded class
+	memory    [classCount]atomic.Int64
+	nextShard atomic.Uint32 // to evict from
+	evictions atomic.Uint64
+}
 
 type shard struct {
 	sync.Mutex
-	entries   map[digest]*cacheEntry
-	memory    int64
-	budget    int64 // 0 is unlimited
-	evictions uint64
-	buffer    []byte
+	cache   *cache
+	entries [classCount]map[digest]*cacheEntry
+	changes uint64 // to its cached copies
+	buffer  []byte
 }
 
-func newCache(memory int64) *cache {
-	c := new(cache)
-	for i := range shardCount {
-		c[i].entries = map[digest]*cacheEntry{}
-		c[shardCount+i] = shard{entries: map[digest]*cacheEntry{}, budget: max(memory/shardCount, 1)}
+func newCache(budget int64) *cache {
+	c := &cache{budget: budget}
+	for i := range c.shards {
+		c.shards[i].cache = c
+		for class := range classCount {
+			c.shards[i].entries[class] = map[digest]*cacheEntry{}
+		}
 	}
 	return c
 }
 
 // lockedShards yields each shard, with its lock held for that turn of the loop.
 func (c *cache) lockedShards(yield func(*shard) bool) {
-	for i, more := 0, true; more && i < len(c); i++ {
-		c[i].Lock()
-		more = yield(&c[i])
-		c[i].Unlock()
+	for i, more := 0, true; more && i < len(c.shards); i++ {
+		c.shards[i].Lock()
+		more = yield(&c.shards[i])
+		c.shards[i].Unlock()
 	}
 }
 
-func (c *cache) shardOf(id itemID) *shard {
-	if id.owner.unbounded {
-		return &c[shardCount+int(id.owner.digest[0])]
+// lockedEntries yields each entry, with its shard's lock held.
+func (c *cache) lockedEntries(yield func(*shard, *cacheEntry) bool) {
+	for sh := range c.lockedShards {
+		for _, entries := range sh.entries {
+			for _, e := range entries {
+				if !yield(sh, e) {
+					return
+				}
+			}
+		}
 	}
-	return &c[id.owner.digest[0]]
+}
+
+func (c *cache) shardOf(id itemID) *shard { return &c.shards[id.owner.digest[0]] }
+
+func (sh *shard) find(id itemID) *cacheEntry {
+	key := id.key()
+	for _, entries := range sh.entries {
+		if e := entries[key]; e != nil {
+			return e
+		}
+	}
+	return nil
 }
 
 // acquire finds or makes an entry, with its item decoded. Call release when done with it.
+// An entry has the highest class that it has been asked for with.
 func (sh *shard) acquire(id itemID, clock int64) *cacheEntry {
-	e := sh.entries[id.key()]
+	e := sh.find(id)
 	if e == nil {
-		sh.evictToBudget()
 		e = &cacheEntry{id: id, sync: syncState{versionCurrent: true, uncontendedReads: uncontendedEnough}}
-		sh.entries[id.key()] = e
+		sh.entries[id.owner.class][id.key()] = e
+	} else if id.owner.class > e.id.owner.class {
+		sh.drop(e)
+		e.id.owner.class, sh.entries[id.owner.class][id.key()] = id.owner.class, e
 	}
 	e.hot, e.usedAt = clock-e.usedAt < hotWithin, clock
 	e.decode()
 	return e
+}
+
+// inspect calls look with an item's cached copy, if there is one.
+func (c *cache) inspect(id itemID, look func(*cacheEntry)) {
+	sh := c.shardOf(id)
+	sh.Lock()
+	defer sh.Unlock()
+	if e := sh.find(id); e != nil {
+		e.decode()
+		defer sh.release(e)
+		look(e)
+	}
 }
 
 var spareItems = sync.Pool{New: func() any { return new(state.Item) }}
@@ -117,12 +169,23 @@ func (e *cacheEntry) decode() {
 	}
 }
 
-// setEncoded keeps a copy of the item's stored form. With nil, release will work it out.
-func (e *cacheEntry) setEncoded(value []byte) {
-	if len(value) > 0 && cap(e.encoded) > 2*len(value) {
+// changed follows each change to a cached copy. It keeps a copy of the stored form, if that
+// is at hand. With nil, release will work it out.
+func (sh *shard) changed(e *cacheEntry, encoded []byte) {
+	if len(encoded) > 0 && cap(e.encoded) > 2*len(encoded) {
 		e.encoded = nil
 	}
-	e.encoded = append(e.encoded[:0], value...)
+	e.encoded = append(e.encoded[:0], encoded...)
+	sh.changes++
+}
+
+// encoding is the cached copy's stored form. It is valid while the shard stays locked.
+func (sh *shard) encoding(e *cacheEntry) []byte {
+	if len(e.encoded) > 0 {
+		return e.encoded
+	}
+	sh.buffer = e.item.Encode(sh.buffer)
+	return sh.buffer
 }
 
 // release puts an entry to rest, unless it is busy or hot, and accounts for its memory.
@@ -130,56 +193,76 @@ func (sh *shard) release(e *cacheEntry) {
 	if e.busy {
 		return
 	}
-	memory := mapOverhead + int(unsafe.Sizeof(*e))
+	memory := mapOverhead + int(unsafe.Sizeof(*e)) + e.sharing.memory()
 	if e.hot {
 		memory += e.item.Memory()
 	} else if e.item != nil {
 		if len(e.encoded) == 0 {
-			sh.buffer = e.item.Encode(sh.buffer)
-			e.setEncoded(sh.buffer)
+			sh.changed(e, sh.encoding(e))
 		}
 		e.expires = e.item.Expires()
 		spareItems.Put(e.item)
 		e.item = nil
 	}
-	sh.memory -= e.memory
-	e.memory = int64(memory + cap(e.encoded))
-	sh.memory += e.memory
+	sh.setMemory(e, memory+cap(e.encoded))
 }
 
-func (sh *shard) evictToBudget() {
-	for sh.budget > 0 && sh.memory > sh.budget {
-		var oldest *cacheEntry
-		sampled := 0
-		for _, e := range sh.entries { // from a random place
-			if !e.busy && (oldest == nil || e.usedAt < oldest.usedAt) {
-				oldest = e
-			}
-			if sampled++; sampled == evictionSample {
-				break
-			}
-		}
-		if oldest == nil {
-			return
-		}
-		sh.drop(oldest)
-		sh.evictions++
+func (sh *shard) setMemory(e *cacheEntry, memory int) {
+	if grown := int32(memory) - e.memory; grown != 0 {
+		sh.cache.memory[e.id.owner.class].Add(int64(grown))
+		e.memory += grown
 	}
 }
 
 func (sh *shard) drop(e *cacheEntry) {
-	delete(sh.entries, e.id.key())
-	sh.memory -= e.memory
+	delete(sh.entries[e.id.owner.class], e.id.key())
+	sh.setMemory(e, 0)
 }
 
-// sweep puts hot entries to rest, and drops those whose counters have all expired.
-func (c *cache) sweep(clock int64) {
-	for sh := range c.lockedShards {
-		for _, e := range sh.entries {
-			e.hot = false
-			if sh.release(e); !e.busy && e.expires+state.MaxSkew <= clock {
-				sh.drop(e)
-			}
+// trim evicts entries until the cache is within its budget, from the class that takes more of it.
+func (c *cache) trim() {
+	for spared := 0; spared < shardCount; spared++ {
+		known, flood := c.memory[numerous].Load(), c.memory[invented].Load()
+		if known+flood <= c.budget {
+			return
+		}
+		victims := invented
+		if known > flood {
+			victims = numerous
+		}
+		if c.shards[c.nextShard.Add(1)%shardCount].evictOne(victims) {
+			c.evictions.Add(1)
+			spared = 0
+		}
+	}
+}
+
+func (sh *shard) evictOne(victims class) bool {
+	sh.Lock()
+	defer sh.Unlock()
+	var oldest *cacheEntry
+	sampled := 0
+	for _, e := range sh.entries[victims] { // from a random place
+		if !e.busy && (oldest == nil || e.usedAt < oldest.usedAt) {
+			oldest = e
+		}
+		if sampled++; sampled == evictionSample {
+			break
+		}
+	}
+	if oldest != nil {
+		sh.drop(oldest)
+	}
+	return oldest != nil
+}
+
+// sweep puts hot entries to rest, and drops those whose counters have all expired. In an
+// outage it spares those that know this replica's share, which can't be learnt again.
+func (c *cache) sweep(clock int64, outage bool) {
+	for sh, e := range c.lockedEntries {
+		e.hot = false
+		if sh.release(e); !e.busy && e.expires+state.MaxSkew <= clock && (!outage || e.sharing == nil) {
+			sh.drop(e)
 		}
 	}
 }

@@ -14,10 +14,15 @@ const MaxLimit = state.MaxLimit
 type Charge struct {
 	Meter   *Meter
 	Subject Subject
-	// Owner names the item that holds the counter. Charges of one policy with
-	// the same Owner are taken in one atomic step. It must be the same each
-	// time for a Meter and Subject; the Subject itself will do.
+	// Owner names the item that holds the counter. Charges of one policy with the same
+	// Owner are taken in one atomic step. The Subject itself will do.
 	Owner Subject
+	// OtherOwner is the one other Owner that this Meter and Subject may ever be given, if
+	// there is any. A counter that is open in its item stays there until it closes.
+	OtherOwner Subject
+	// MovedUntil is [Controls.MovedUntil] for the use of OtherOwner. Until then a counter
+	// is looked for there before it is opened. One of an hour or longer always is.
+	MovedUntil int64
 	// Breadth ranks how widely the Owner is shared. Narrow items are charged
 	// first, so that a refusal there never touches what others depend on.
 	Breadth uint8
@@ -25,8 +30,8 @@ type Charge struct {
 	Limit int64 // 1 to MaxLimit
 	Burst int64 // the size of a Bucket; 0 means Limit
 	Cost  int64 // 0 reads the counter, and always fits
-	// A Shadow charge that does not fit is not taken, nor are the other shadow
-	// charges of its item, but it refuses nothing.
+	// A Shadow charge refuses nothing and fails nothing. It is left out if it does not
+	// fit, or if its item cannot be used.
 	Shadow bool
 	// Reset is the latest reset that covers the Subject, from [Controls.LastReset].
 	Reset Epoch

@@ -16,60 +16,121 @@ const (
 	maxAttempts = 64
 	// spareLife is how much longer than needed a swap has the item kept, to allow for appends.
 	spareLife = 10 * second
+	// maxLoggedCopy is the largest dirty copy that may be sent in a log entry.
+	maxLoggedCopy = 64 << 10
 )
 
-// A commit decides a batch of ops on one item, in agreement with the store.
+// A commit decides a batch of ops on one item, in agreement with the item's node.
 type commit struct {
 	*Limiter
 	*syncState
 	*scratch
-	name    string
-	shard   *shard
-	entry   *cacheEntry
-	hasRead bool
+	name      string
+	shard     *shard
+	entry     *cacheEntry
+	longLived bool
+
+	at     location
+	failed []*node // those that this commit has given up on
+	// hasRead says that this commit has read the item at this location, where it had storedGeneration.
+	hasRead          bool
+	storedGeneration uint64
+	inDoubt          bool // the pending ops were sent, and got no reply
+	forked           bool // since then, the cached copy has been given a generation of its own
 }
 
 // scratch is the memory for a commit, lent by the txn that leads it.
 type scratch struct {
-	batch, pending []*queuedOp     // all of the ops, and those still undecided
-	ops            []*state.ItemOp // pending, as package state takes them
-	draft          state.Item      // the item's next state, or one just read
+	batch, pending []*queuedOp // all of the ops, and those still undecided
+	logEntry       state.Entry
+	draft          state.Item // the item's next state, or one just read
 	buffer         []byte
 }
 
 // run returns an error only for the ops that it leaves pending.
 func (c *commit) run() error {
 	c.pending = append(c.pending[:0], c.batch...)
+	for _, op := range c.pending {
+		c.gathered = c.gathered && !op.regather
+		if op.carry != nil {
+			c.absorb(op.carry)
+		}
+	}
 	for range maxAttempts {
 		c.pending = slices.DeleteFunc(c.pending, (*queuedOp).cancelled)
 		if len(c.pending) == 0 && !c.dirty {
 			return nil
 		}
-		if err := c.attempt(); errors.Is(err, ErrContended) {
-			return err
-		} else if err != nil {
-			c.fallBack()
+		if !c.findNode() {
+			c.decideAlone()
 			return nil
+		}
+		if c.inDoubt {
+			c.decideInDoubt()
+			continue
+		}
+		switch err := c.attempt(); {
+		case errors.Is(err, ErrContended):
+			return err
+		case errors.Is(err, state.ErrNewer): // another node would give it a second quota
+			c.decideAlone()
+			return nil
+		case err != nil:
+			c.failed, c.versionCurrent, c.contendedAt = append(c.failed, c.at.node), false, 0
 		}
 	}
 	return ErrContended
 }
 
-// attempt makes at most one round trip to the store.
+// findNode says whether any node is left. If it is not the one that the cached copy was
+// read from, what was known of that one is forgotten.
+func (c *commit) findNode() bool {
+	if c.at = c.nodes.place(c.name, c.failed); c.at.node == nil {
+		return false
+	}
+	if !c.at.gave(c.syncState) {
+		c.versionCurrent = c.version.Session == 0 && c.versionCurrent && !c.dirty // only a new entry guesses
+		c.node, c.version = c.at.node.index, Version{Session: c.at.session}
+		c.hasRead, c.gathered, c.contendedAt = false, false, 0
+	}
+	return true
+}
+
+// attempt makes at most one round trip.
 func (c *commit) attempt() error {
+	if c.longLived && !c.gathered && len(c.nodes.all) > 1 {
+		return c.gather()
+	}
 	clock, cached := c.clock(), c.entry.item
 	s := situation{syncState: c.syncState, clock: clock, confirmedAt: c.entry.confirmedAt, hasRead: c.hasRead}
 	if nextRoundTrip(s) == readTrip {
 		return c.read() // whatever the ops would do, so don't work it out
 	}
+	c.pending = slices.DeleteFunc(c.pending, func(op *queuedOp) bool { return op.mustLocate(cached, clock) })
+	if len(c.pending) == 0 && !c.dirty {
+		return nil
+	}
+
+	// While replicas may be counting the item in different places, each records its charges.
+	var writer uint64
+	if c.nodes.noteSessions(clock) || c.at.standIn {
+		writer = c.ownWriter()
+	}
 	now := cached.TimeAt(clock)
-	changed, latestExpiry := c.dirty, now
+	changed, latestExpiry := c.dirty || c.rewound, now
 	c.draft.CopyFrom(cached, now)
+	if c.draft.Generation == 0 {
+		c.draft.Generation = c.newGeneration()
+	}
 	for _, op := range c.pending {
+		op.Writer = writer
 		changed = c.draft.Apply(op.at(now), now) || changed
 		latestExpiry = max(latestExpiry, op.LatestExpiry(now))
 	}
-	s.unchanged, s.outlivesItem = !changed, latestExpiry+second >= cached.KeptUntil
+	if c.logEntry.Copy = nil; c.dirty {
+		c.logEntry.Copy, latestExpiry = cached.Encode(nil), max(latestExpiry, cached.Expires())
+	}
+	s.unchanged, s.needsSwap = !changed, latestExpiry+second >= cached.KeptUntil || len(c.logEntry.Copy) > maxLoggedCopy
 	switch nextRoundTrip(s) {
 	case readTrip:
 		return c.read()
@@ -83,8 +144,17 @@ func (c *commit) attempt() error {
 	return nil
 }
 
+func (l *Limiter) newGeneration() uint64 { return state.NewGeneration(l.clock(), rand.Uint64()) }
+
+func (c *commit) ownWriter() uint64 {
+	if c.writer == 0 {
+		c.writer = c.newGeneration()
+	}
+	return c.writer
+}
+
 func (c *commit) read() error {
-	stored, err := c.store.Get(c.name)
+	stored, err := c.at.node.Get(c.name)
 	if err != nil {
 		return err
 	}
@@ -94,27 +164,30 @@ func (c *commit) read() error {
 	return c.load(stored, c.clock())
 }
 
+// lifeOf is how long a node should keep an item.
+func lifeOf(it *state.Item, clock int64) time.Duration {
+	return time.Duration(it.KeptUntil+state.MaxSkew-clock) * time.Millisecond
+}
+
 // swap writes the draft in place of the version last read, which compacts the log. On an
 // uncontended item it reads the new version in the same round trip, for the next commit.
 func (c *commit) swap(clock int64) error {
-	if c.draft.Generation == 0 || c.appendUnconfirmed {
-		c.draft.Generation = rand.Uint64() | 1
-	}
 	c.buffer = c.draft.Compact(c.buffer, c.entry.item)
-	life := time.Duration(c.draft.KeptUntil+state.MaxSkew-clock) * time.Millisecond
-	w := Write{Value: c.buffer, Replaces: c.version, Life: life, ReadBack: c.uncontendedReads >= uncontendedEnough}
-	swapped, after, err := c.store.Swap(c.name, w)
+	w := Write{Value: c.buffer, Replaces: c.version, Life: lifeOf(&c.draft, clock), ReadBack: c.uncontendedReads >= uncontendedEnough}
+	swapped, after, err := c.at.node.Swap(c.name, w)
 	switch {
 	case err != nil:
+		c.inDoubt = !errors.Is(err, ErrNotSent)
 		return err
 	case swapped:
 		c.totals.commits.Add(1)
 		if c.dirty {
 			c.totals.refills.Add(1)
 		}
-		c.pending, c.dirty, c.appendUnconfirmed = c.pending[:0], false, false
+		c.dirty, c.rewound, c.storedGeneration = false, false, c.draft.Generation
 		c.checksum, c.logSize, c.lostCompactions = xxhash.Sum64(c.buffer), 0, 0
 		c.cacheDraft(c.buffer, clock)
+		c.served(false)
 	case c.hasRead: // without a read, the swap was only a guess, and losing shows no contention
 		c.totals.conflicts.Add(1)
 		c.contendedAt = clock
@@ -123,27 +196,34 @@ func (c *commit) swap(clock int64) error {
 		}
 	}
 	c.versionCurrent = false
-	if w.ReadBack {
+	if overtook := after.Version == w.Replaces; w.ReadBack && !overtook {
 		return c.load(after, clock)
 	}
 	return nil
 }
 
 // appendToLog adds the ops to the item's log, and learns their results by replaying it.
-// Unlike a swap it cannot lose a race, so a replica far from the store is not starved.
+// Unlike a swap it cannot lose a race, so a replica far from the node is not starved.
 func (c *commit) appendToLog(now int64) error {
 	if c.lastTag == 0 {
 		c.lastTag = rand.Uint64()
 	}
-	c.lastTag, c.ops = state.NextTag(c.lastTag), c.ops[:0]
-	for _, op := range c.pending {
-		c.ops = append(c.ops, &op.ItemOp)
+	c.lastTag = state.NextTag(c.lastTag)
+	e, generation := &c.logEntry, c.entry.item.Generation
+	e.Tag, e.Generation, e.At, e.Rewinds, e.Ops = c.lastTag, generation, now, c.rewound, e.Ops[:0]
+	if c.dirty {
+		e.Generation = c.storedGeneration
 	}
-	generation := c.entry.item.Generation
-	c.buffer = state.EncodeEntry(c.buffer, c.lastTag, generation, now, c.ops)
-	appended, after, err := c.store.Append(c.name, c.buffer)
+	for _, op := range c.pending {
+		// A refund of another generation's charge does nothing, but the entry can't say so.
+		if op.Action != state.Refund || op.Generation == generation {
+			e.Ops = append(e.Ops, &op.ItemOp)
+		}
+	}
+	c.buffer = e.Encode(c.buffer)
+	appended, after, err := c.at.node.Append(c.name, c.buffer)
 	if err != nil {
-		c.appendUnconfirmed = true
+		c.inDoubt = !errors.Is(err, ErrNotSent)
 		return err
 	}
 	if err := c.load(after, c.clock()); err != nil || !appended {
@@ -151,76 +231,21 @@ func (c *commit) appendToLog(now int64) error {
 	}
 	c.totals.commits.Add(1)
 	c.totals.appends.Add(1)
-	if c.entry.item.ReadResults(c.lastTag, c.ops) {
-		c.pending = c.pending[:0]
-	} else if c.entry.item.Generation == generation {
-		return ErrContended // the entry counted, but its results are gone; it must not be sent again
+	fate := c.entry.item.ReadResults(e)
+	if fate == state.Unknown && c.read() == nil { // the read-back may have overtaken the append
+		fate = c.entry.item.ReadResults(e)
+	}
+	if fate == state.Unknown {
+		return ErrContended // the entry may have counted, so it must not be sent again
+	}
+	if len(e.Copy) > 0 && !c.dirty {
+		c.totals.refills.Add(1)
+	}
+	if fate == state.Applied {
+		for _, op := range e.Ops {
+			op.Generation = generation
+		}
+		c.served(true)
 	}
 	return nil
-}
-
-func (c *commit) sameAsLast(stored Stored) bool {
-	return stored.Version.exists() && xxhash.Sum64(stored.Value) == c.checksum
-}
-
-// load makes what was read the cached copy. If the store has lost the item or missed
-// charges, the old copy is merged in, and is then dirty. clock may be from before the read.
-func (c *commit) load(stored Stored, clock int64) (err error) {
-	c.version, c.versionCurrent, c.hasRead = stored.Version, true, true
-	cached := c.entry.item
-	if c.sameAsLast(stored) && !c.dirty && cached.Written <= clock+state.MaxSkew {
-		c.shard.Lock()
-		defer c.shard.Unlock()
-		c.entry.confirmedAt = clock
-		return nil
-	}
-	var encoded []byte
-	clock, c.checksum, c.logSize = c.clock(), 0, 0
-	c.draft.Clear()
-	if stored.Version.exists() {
-		if c.logSize, err = c.draft.Decode(stored.Value); err == nil {
-			encoded, c.checksum, c.uncontendedReads = stored.Value, xxhash.Sum64(stored.Value), 0
-		} else if !c.mayReplace(c.name, err) {
-			return err
-		}
-	}
-	changed := c.rewind(&c.draft, clock)
-	if c.dirty || c.draft.Generation != cached.Generation {
-		c.shard.Lock()
-		cached.Rewind(clock)
-		c.shard.Unlock()
-		changed = c.draft.Merge(cached, c.draft.TimeAt(clock)) || changed
-	}
-	if c.dirty = changed; changed {
-		encoded = nil
-	}
-	c.cacheDraft(encoded, clock)
-	return nil
-}
-
-// cacheDraft makes the draft the cached copy. encoded is its stored form, or nil.
-func (c *commit) cacheDraft(encoded []byte, clock int64) {
-	c.shard.Lock()
-	defer c.shard.Unlock()
-	*c.entry.item, c.draft = c.draft, *c.entry.item // the old copy's memory is the next draft's
-	c.entry.confirmedAt = clock
-	c.entry.setEncoded(encoded)
-}
-
-// fallBack decides the pending ops without the store. If the failed write did arrive, the
-// store and the cached copy now both hold its charges, and the merge keeps one of them.
-func (c *commit) fallBack() {
-	c.versionCurrent, c.contendedAt = false, 0
-	c.shard.Lock()
-	defer c.shard.Unlock()
-	clock := c.clock()
-	for _, op := range c.pending {
-		if op.txn.fallback == Fail && op.Action == state.Charge {
-			op.err = ErrUnavailable
-		} else {
-			op.txn.decidedLocally = true
-			c.dirty = c.applyLocally(c.entry, op, clock) || c.dirty
-		}
-	}
-	c.pending = c.pending[:0]
 }

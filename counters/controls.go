@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,15 +14,24 @@ import (
 )
 
 const (
-	// MaxBlocks is how many blocks can be in force at once.
+	// MaxBlocks and MaxResets are how many of each can be in force at once.
 	MaxBlocks = 2000
-	// controlsItem is the stored name of the controls. With no colon, it is no policy's item.
+	MaxResets = 20_000
+	// controlsItem is the stored name of the controls, of which every node has a copy.
+	// With no colon, it is no policy's item.
 	controlsItem     = "marks"
 	controlsInterval = 500 * time.Millisecond
+	// A move is noted for long enough that a rolling restart, and then every window
+	// shorter than longWindow, can end.
+	moveNotedFor = 2 * longWindow
 )
 
-// ErrTooManyBlocks means that MaxBlocks are in force.
-var ErrTooManyBlocks = fmt.Errorf("%d blocks are in force, which is the most; revoke those keys and unblock them", MaxBlocks)
+var (
+	// ErrTooManyBlocks means that MaxBlocks are in force.
+	ErrTooManyBlocks = fmt.Errorf("%d blocks are in force, which is the most; revoke those keys and unblock them", MaxBlocks)
+	// ErrTooManyResets means that MaxResets are in force.
+	ErrTooManyResets = fmt.Errorf("%d resets are in force, which is the most; reset whole accounts, or rename a limit to restart it for everyone", MaxResets)
+)
 
 // Controls are the resets and blocks in force at one moment. They never change.
 type Controls struct{ all state.Controls }
@@ -32,6 +42,9 @@ func (s Subject) blockID() state.ControlID { return state.ControlID{Subject: s.d
 // LastReset is the Epoch of the subject's latest reset, for [Charge.Reset].
 // A counter from an earlier Epoch starts again, whichever item holds it.
 func (c *Controls) LastReset(s Subject) Epoch { return Epoch(c.all[s.resetID()].At) }
+
+// MovedUntil is the end of the latest [Limiter.NoteMove] of a layout, for [Charge.MovedUntil].
+func (c *Controls) MovedUntil(layout Subject) int64 { return c.all[layout.resetID()].Until }
 
 // Blocked says whether the subject is blocked at now.
 func (c *Controls) Blocked(s Subject, now time.Time) bool {
@@ -47,21 +60,29 @@ func (c *Controls) BlockedUntil(s Subject, now time.Time) (until time.Time, bloc
 	return until, blocked
 }
 
-// A controlSync keeps a replica's controls in step with the one item that all share.
+// A controlSync holds a replica's controls, which are merged with those of every node.
 type controlSync struct {
-	current    atomic.Pointer[Controls]
-	sync.Mutex        // held to change current, and for a whole exchange with the store
-	agreed     []byte // the item's value when it last matched current
+	current  atomic.Pointer[Controls]
+	changing sync.Mutex
+}
+
+// An agreement is the last time that one node's controls matched the replica's.
+type agreement struct {
+	value    []byte
+	controls *Controls
 }
 
 // Controls are the resets and blocks in force now.
 func (l *Limiter) Controls() *Controls { return l.controls.current.Load() }
 
-// Reset restarts the counters whose charges take their Reset from the subject.
+// Reset restarts the counters whose charges take their Reset from the subject. It stays in
+// force for the given span, which must outlast any of them that is open.
 //
 // Like Block and Unblock, it holds here at once and on the other replicas within
-// a second. After ErrUnavailable it holds here, and spreads when the store is back.
-func (l *Limiter) Reset(ctx context.Context, s Subject) error { return l.publish(ctx, s.resetID(), 0) }
+// a second. After ErrUnavailable it holds here, and spreads when a node is back.
+func (l *Limiter) Reset(ctx context.Context, s Subject, lasts time.Duration) error {
+	return l.publish(ctx, s.resetID(), l.clock()+lasts.Milliseconds())
+}
 
 // Block blocks the subject until a time, or, if that is zero, until Unblock.
 func (l *Limiter) Block(ctx context.Context, s Subject, until time.Time) error {
@@ -76,60 +97,99 @@ func (l *Limiter) Unblock(ctx context.Context, s Subject) error {
 	return l.publish(ctx, s.blockID(), 0)
 }
 
+// NoteMove tells every replica that this one has stopped using a layout, which is any
+// subject that stands for a choice of [Charge.Owner]. It does not wait for the nodes.
+func (l *Limiter) NoteMove(layout Subject) { l.note(layout, moveNotedFor) }
+
+// note records an event among the controls, as the reset of a subject that has no counter.
+func (l *Limiter) note(event Subject, lasts int64) {
+	l.controls.changing.Lock()
+	defer l.controls.changing.Unlock()
+	l.addControl(event.resetID(), l.clock()+lasts)
+}
+
 func (l *Limiter) publish(ctx context.Context, id state.ControlID, until int64) error {
-	l.controls.Lock()
-	defer l.controls.Unlock()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	// Read first, so as to be later than a control made by a replica whose clock leads.
-	_ = l.syncControls() // the second sync reports a store that is down
-	current, clock := l.Controls().all, l.clock()
-	if until > clock && current[id].Until <= clock && current.Blocks(clock) >= MaxBlocks {
-		return ErrTooManyBlocks
+	_ = l.syncControls() // the second sync reports it if every node is down
+	if err := l.addWithinBounds(id, until); err != nil {
+		return err
 	}
-	change := state.Controls{id: {At: max(clock, current[id].At+1), Until: until}}
-	l.controls.current.Store(&Controls{current.Merge(change, clock)})
-	l.controls.agreed = nil
 	return l.syncControls()
 }
 
-func (l *Limiter) pollControls() {
-	l.controls.Lock()
-	defer l.controls.Unlock()
-	_ = l.syncControls() // the store reports its own outages, and the next poll tries again
+func (l *Limiter) addWithinBounds(id state.ControlID, until int64) error {
+	l.controls.changing.Lock()
+	defer l.controls.changing.Unlock()
+	most, tooMany := MaxResets, ErrTooManyResets
+	if id.Block {
+		most, tooMany = MaxBlocks, ErrTooManyBlocks
+	}
+	current, clock := l.Controls().all, l.clock()
+	if until > clock && current[id].Until <= clock && current.InForce(id.Block, clock) >= most {
+		return tooMany
+	}
+	l.addControl(id, until)
+	return nil
 }
 
-// syncControls merges the replica's controls with the item's, and leaves the result in both.
+// addControl needs the lock.
+func (l *Limiter) addControl(id state.ControlID, until int64) {
+	current, clock := l.Controls().all, l.clock()
+	change := state.Controls{id: {At: max(clock, current[id].At+1), Until: until}}
+	l.controls.current.Store(&Controls{current.Merge(change, clock)})
+}
+
+// mergeControls takes in controls from elsewhere, and returns the result.
+func (l *Limiter) mergeControls(theirs state.Controls) *Controls {
+	l.controls.changing.Lock()
+	defer l.controls.changing.Unlock()
+	ours := l.Controls()
+	if merged := (&Controls{ours.all.Merge(theirs, l.clock())}); !maps.Equal(merged.all, ours.all) {
+		l.controls.current.Store(merged)
+		if merged.LastReset(departure) != ours.LastReset(departure) {
+			l.adoptionDue.raise()
+		}
+	}
+	return l.Controls()
+}
+
+// syncControls exchanges controls with every node. It succeeds if any node then has them all.
 func (l *Limiter) syncControls() error {
-	if l.store == nil {
+	errs := make([]error, len(l.nodes.all))
+	eachNode(l.nodes.all, func(n *node) { errs[n.index] = l.syncControlsWith(n) })
+	if len(errs) == 0 || slices.Contains(errs, nil) {
 		return nil
 	}
-	for range maxAttempts {
-		stored, err := l.store.Get(controlsItem)
-		if err != nil {
-			return ErrUnavailable
-		}
-		if l.controls.agreed != nil && bytes.Equal(stored.Value, l.controls.agreed) {
-			return nil
-		}
-		var theirs state.Controls
-		if stored.Version.exists() {
-			if theirs, err = state.DecodeControls(stored.Value); err != nil && !l.mayReplace(controlsItem, err) {
-				return ErrUnavailable
+	return errs[0]
+}
+
+// syncControlsWith merges the replica's controls with a node's, and leaves the result in both.
+func (l *Limiter) syncControlsWith(n *node) error {
+	var next *agreement
+	err := update(n, controlsItem, func(stored Stored) (Write, error) {
+		next = &agreement{stored.Value, l.Controls()}
+		if last := n.agreement.Load(); last == nil || !bytes.Equal(stored.Value, last.value) {
+			var theirs state.Controls
+			var err error
+			if stored.Version.exists() {
+				if theirs, err = state.DecodeControls(stored.Value); err != nil && !l.mayReplace(controlsItem, err) {
+					return Write{}, ErrUnavailable
+				}
 			}
+			if next.controls = l.mergeControls(theirs); err == nil && maps.Equal(next.controls.all, theirs) {
+				return Write{}, nil
+			}
+		} else if last.controls == next.controls {
+			return Write{}, nil
 		}
-		merged := l.Controls().all.Merge(theirs, l.clock())
-		l.controls.current.Store(&Controls{merged})
-		if err == nil && maps.Equal(merged, theirs) {
-			l.controls.agreed = stored.Value
-			return nil
-		}
-		if swapped, _, err := l.store.Swap(controlsItem, Write{Value: merged.Encode(), Replaces: stored.Version}); err != nil {
-			return ErrUnavailable
-		} else if swapped {
-			return nil
-		}
+		next.value = next.controls.all.Encode()
+		return Write{Value: next.value}, nil
+	})
+	if err == nil {
+		n.agreement.Store(next)
 	}
-	return ErrContended
+	return err
 }

@@ -14,7 +14,7 @@ func TestAResetReachesEveryReplicaAndNoCachedCopyUndoesIt(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		first, second, charge := c.replica(), c.replica(), single(perMinute, "a", 5)
 		wantAdmitted(t, 5, 8, inTurn(first, second), charge)
-		testkit.Must(t, first.Reset(t.Context(), charge.Subject))
+		testkit.Must(t, first.Reset(t.Context(), charge.Subject, time.Hour))
 		charge.Reset = first.Controls().LastReset(charge.Subject)
 		testkit.Eventually(t, "the other replica knows", func() bool { return second.Controls().LastReset(charge.Subject) == charge.Reset })
 		c.flush()

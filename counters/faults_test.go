@@ -37,7 +37,7 @@ func (s *faultyStore) Get(name string) (counters.Stored, error) {
 
 func (s *faultyStore) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
 	if s.down.Load() {
-		return false, counters.Stored{}, errInjected
+		return false, counters.Stored{}, counters.ErrNotSent
 	}
 	if name != "marks" {
 		if s.lastItem.Store(&name); s.beforeSwap != nil {
@@ -65,8 +65,8 @@ func (s *faultyStore) Append(name string, suffix []byte) (bool, counters.Stored,
 	return appended, after, err
 }
 
-// Reconnected never fires, so that only requests repair items.
-func (*faultyStore) Reconnected() <-chan struct{} { return nil }
+// Changed never fires, so that only requests repair items.
+func (*faultyStore) Changed() <-chan struct{} { return nil }
 
 func (c *cluster) faultyReplica() (*counters.Limiter, *faultyStore) {
 	store := &faultyStore{Store: c.store()}
@@ -130,7 +130,7 @@ func TestARestartedNodeIsRefilledWithoutARequest(t *testing.T) {
 	})
 }
 
-func TestAfterAnOutageTheCountIsTheHighestSeen(t *testing.T) {
+func TestAfterAnOutageTheCountIsTheSum(t *testing.T) {
 	onEveryNode(t, func(t *testing.T, c *cluster) {
 		first, firstStore := c.faultyReplica()
 		second, charge := c.replica(), single(perMinute, "a", 60)
@@ -142,8 +142,8 @@ func TestAfterAnOutageTheCountIsTheHighestSeen(t *testing.T) {
 			t.Errorf("got %v, want ErrUnavailable", err)
 		}
 		firstStore.down.Store(false)
-		if ours, theirs := used(t, first, charge), used(t, second, charge); ours != 30 || theirs != 30 {
-			t.Errorf("the replicas see %d and %d used, want 30", ours, theirs)
+		if ours, theirs := used(t, first, charge), used(t, second, charge); ours != 35 || theirs != 35 {
+			t.Errorf("the replicas see %d and %d used, want 35", ours, theirs)
 		}
 		if local := first.Stats().LocalDecisions; local != 20 {
 			t.Errorf("%d local decisions, want 20", local)
@@ -254,7 +254,7 @@ func TestANewerItemIsLeftAloneAndCountedLocally(t *testing.T) {
 		l, store := c.faultyReplica()
 		charge := single(perMinute, "a", 5)
 		wantAdmitted(t, 3, 3, inTurn(l), charge)
-		newer := []byte("C\x02\x03\x00\x00\x00new")
+		newer := []byte("C\x03\x03\x00\x00\x00new")
 		newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
 		c.overwrite(*store.lastItem.Load(), newer)
 		wantAdmitted(t, 2, 5, inTurn(l), charge)

@@ -37,7 +37,11 @@ func (c *cluster) logger() *slog.Logger { return slog.New(slog.NewTextHandler(&c
 func (c *cluster) replica() *counters.Limiter { return c.replicaOn(c.store(), c.clock.now) }
 
 func (c *cluster) replicaOn(store counters.Store, now func() time.Time) *counters.Limiter {
-	l := counters.New(counters.Options{Store: store, Now: now, Log: c.logger()})
+	options := counters.Options{Now: now, Log: c.logger()}
+	if store != nil {
+		options.Nodes = []counters.Store{store}
+	}
+	l := counters.New(options)
 	c.t.Cleanup(l.Close)
 	return l
 }

@@ -23,7 +23,7 @@ func fixture(t testing.TB, name string) []byte {
 // This pins the names of items and counters as well as their bytes.
 func TestFormat1IsRead(t *testing.T) {
 	written := start.Add(10 * sec)
-	server := memstore.NewServer(time.Now)
+	server := memstore.NewServer("node", time.Now)
 	server.Set("api:sUFIUpEHMKyYW_woiksp6g", fixture(t, "item"))
 	server.Set("marks", fixture(t, "marks"))
 	l := (&cluster{t: t}).replicaOn(server.Connect(nil), func() time.Time { return written.Add(2 * sec) })

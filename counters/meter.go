@@ -61,6 +61,11 @@ func NewMeter(policy, name string, algorithm Algorithm, window Window, zone *tim
 
 var policySyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
+// longWindow is the shortest window whose counts outlast deploys and changes of nodes.
+const longWindow = hour
+
+func (m *Meter) longLived() bool { return m.window.length >= longWindow }
+
 // Algorithm is the meter's algorithm.
 func (m *Meter) Algorithm() Algorithm { return m.algorithm }
 

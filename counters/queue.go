@@ -2,6 +2,7 @@ package counters
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
@@ -21,9 +22,18 @@ type queuedOp struct {
 	txn   *txn
 	item  itemID
 	order int // within the txn, lowest first
-	err   error
-	next  *queuedOp // in the cache entry's queue
-	wake  chan bool // true: lead the next commit; false: the op is decided
+	extras
+	err  error
+	next *queuedOp // in the cache entry's queue
+	wake chan bool // true: lead the next commit; false: the op is decided
+}
+
+// extras are what an op asks of its item, besides its counters.
+type extras struct {
+	carry *state.Item // if not nil, it is merged in first
+	// longLived says that the item is worth looking for on every node, and regather that
+	// this should be done again.
+	longLived, regather bool
 }
 
 // cancelled fails an op whose request has ended, unless it is a refund, which is still owed.
@@ -32,6 +42,11 @@ func (op *queuedOp) cancelled() bool {
 		op.err = nil
 	}
 	return op.err != nil
+}
+
+// onlyShadows says whether the request can do without the op.
+func (op *queuedOp) onlyShadows() bool {
+	return len(op.Counters) > 0 && !slices.ContainsFunc(op.Counters, func(c state.CounterOp) bool { return !c.Shadow })
 }
 
 // at returns the op as it is to be applied at now, with its calendar windows worked out.
@@ -58,6 +73,7 @@ func (l *Limiter) submit(op *queuedOp, action state.Action) error {
 	if e, leads := l.answerOrQueue(sh, op); e != nil && (leads || <-op.wake) {
 		l.lead(sh, e, op)
 	}
+	l.cache.trim()
 	return op.err
 }
 
@@ -68,12 +84,14 @@ func (l *Limiter) answerOrQueue(sh *shard, op *queuedOp) (queuedAt *cacheEntry, 
 	clock := l.clock()
 	e := sh.acquire(op.item, clock)
 	defer sh.release(e)
-	if l.store == nil {
-		l.applyLocally(e, op, clock)
+	e.longLived = e.longLived || op.longLived
+	if len(l.nodes.all) == 0 {
+		l.decideInProcess(sh, e, op, clock)
 		return nil, false
 	}
-	if age := clock - e.confirmedAt; age >= 0 && age < cacheTrustedFor && op.Action != state.Refund {
-		if !e.fits(op, clock) || op.Action == state.Peek {
+	age := clock - e.confirmedAt
+	if age >= 0 && age < cacheTrustedFor && op.Action != state.Refund && op.carry == nil {
+		if op.mustLocate(e.item, clock) || !e.fits(op, clock) || op.Action == state.Peek {
 			return nil, false
 		}
 	}
@@ -88,18 +106,20 @@ func (l *Limiter) answerOrQueue(sh *shard, op *queuedOp) (queuedAt *cacheEntry, 
 	return e, leads
 }
 
-// cachedCopyRefuses says whether op does not fit the cached copy of its item, however old.
-func (l *Limiter) cachedCopyRefuses(op *queuedOp) bool {
-	sh := l.cache.shardOf(op.item)
-	sh.Lock()
-	defer sh.Unlock()
-	e := sh.entries[op.item.key()]
-	if e == nil {
-		return false
+// decideInProcess is the whole of a commit, for a Limiter with no store.
+func (l *Limiter) decideInProcess(sh *shard, e *cacheEntry, op *queuedOp, clock int64) {
+	changed := l.rewind(e.item, clock)
+	now := e.item.TimeAt(clock)
+	changed = op.carry != nil && e.item.Merge(op.carry, now) || changed
+	if !op.mustLocate(e.item, clock) && e.item.Apply(op.at(now), now) || changed {
+		sh.changed(e, nil)
 	}
-	e.decode()
-	defer sh.release(e)
-	return !e.fits(op, l.clock())
+}
+
+// cachedCopyRefuses says whether op does not fit the cached copy of its item, however old.
+func (l *Limiter) cachedCopyRefuses(op *queuedOp) (refuses bool) {
+	l.cache.inspect(op.item, func(e *cacheEntry) { refuses = !e.fits(op, l.clock()) })
+	return refuses
 }
 
 // fits fills in op's results from the cached copy, and changes nothing in it.
@@ -109,24 +129,15 @@ func (e *cacheEntry) fits(op *queuedOp, clock int64) bool {
 	return op.Outcome == state.Fits
 }
 
-// applyLocally applies op to the cached copy. The caller holds the shard's lock.
-func (l *Limiter) applyLocally(e *cacheEntry, op *queuedOp, clock int64) (changed bool) {
-	rewound := l.rewind(e.item, clock)
-	now := e.item.TimeAt(clock)
-	if changed = e.item.Apply(op.at(now), now); changed || rewound {
-		e.setEncoded(nil)
-	}
-	return changed
-}
-
 // lead commits the head of the queue, which starts with the leader's own op. Then it
 // wakes the other requests in that batch, and the leader of the next commit.
 func (l *Limiter) lead(sh *shard, e *cacheEntry, leader *queuedOp) {
-	c := commit{Limiter: l, shard: sh, entry: e, syncState: &e.sync, scratch: &leader.txn.scratch, name: e.id.name()}
+	c := commit{Limiter: l, shard: sh, entry: e, syncState: &e.sync, scratch: &leader.txn.scratch, name: leader.item.name()}
 	sh.Lock()
 	for c.batch = c.batch[:0]; e.first != nil && len(c.batch) < maxBatch; e.first = e.first.next {
 		c.batch = append(c.batch, e.first)
 	}
+	c.longLived = e.longLived
 	sh.Unlock()
 
 	err := errLeaderPanicked

@@ -10,38 +10,65 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
-// maxRefills at once are enough to share round trips, and too few to hold up requests.
-const maxRefills = 16
+// maxSyncs at once are enough to share round trips, and too few to hold up requests.
+const maxSyncs = 64
 
-// refill writes back what a node lacks once it has reconnected. It does not wait for each
-// item's next request, as that may go to a replica with an older copy.
+// refill follows a node's failure or return. Each item whose node has changed is merged
+// with the cached copy there. That does not wait for the item's next request, which may
+// go to a replica with an older copy.
 func (l *Limiter) refill(ctx context.Context) {
-	l.pollControls()
-	var group errgroup.Group
-	group.SetLimit(maxRefills)
-	for i := range l.cache {
-		for _, id := range l.unconfirmedItems(&l.cache[i]) {
-			group.Go(func() error {
-				t := l.begin(ctx, nil, Fail)
-				defer l.end(t)
-				return l.submit(t.opFor(id, 0), state.Charge) // even an empty op reads, merges and writes
-			})
-		}
-	}
-	_ = group.Wait() // a node that failed again will reconnect again
-}
-
-// unconfirmedItems are the dirty ones, and those last read in an earlier session. A busy
-// entry's syncState is its leader's, and cannot be looked at, so those are included too.
-func (l *Limiter) unconfirmedItems(sh *shard) (ids []itemID) {
-	sh.Lock()
-	defer sh.Unlock()
-	for _, e := range sh.entries {
-		if session := l.store.Session(e.id.name()); e.busy || session != 0 && (e.sync.dirty || session != e.sync.version.Session) {
+	var ids []itemID
+	for _, e := range l.cache.lockedEntries {
+		// A busy entry's syncState is its leader's, and cannot be looked at.
+		if at := l.nodes.place(e.id.name(), nil); at.node != nil && (e.busy || e.sync.dirty || !at.gave(&e.sync)) {
 			ids = append(ids, e.id)
 		}
 	}
-	return ids
+	forEach(ctx, ids, func(id itemID) { l.syncItem(ctx, id, extras{}) })
+}
+
+// syncItem reads an item, and writes back whatever the cached copy holds that it lacks.
+func (l *Limiter) syncItem(ctx context.Context, id itemID, with extras) {
+	t := l.begin(ctx, nil, Fail)
+	defer l.end(t)
+	op := t.opFor(id, 0)
+	op.extras = with
+	_ = l.submit(op, state.Charge) // a node that has failed again will lead to another refill
+}
+
+// forEach calls work for each element, maxSyncs at a time, until ctx ends.
+func forEach[T any](ctx context.Context, all []T, work func(T)) {
+	var group errgroup.Group
+	group.SetLimit(maxSyncs)
+	for _, one := range all {
+		if ctx.Err() != nil {
+			break
+		}
+		group.Go(func() error { work(one); return nil })
+	}
+	_ = group.Wait()
+}
+
+// update replaces a value on one node with what change makes of it, and tries again after
+// a conflict. change returns a Write with no Value to leave it alone.
+func update(n *node, name string, change func(Stored) (Write, error)) error {
+	for range maxAttempts {
+		stored, err := n.Get(name)
+		if err != nil {
+			return ErrUnavailable
+		}
+		w, err := change(stored)
+		if err != nil || w.Value == nil {
+			return err
+		}
+		w.Replaces = stored.Version
+		if swapped, _, err := n.Swap(name, w); err != nil {
+			return ErrUnavailable
+		} else if swapped {
+			return nil
+		}
+	}
+	return ErrContended
 }
 
 // rewind calls [state.Item.Rewind], and reports the skew if there was any.
@@ -58,7 +85,7 @@ func (l *Limiter) rewind(it *state.Item, clock int64) bool {
 func (l *Limiter) mayReplace(name string, decodeErr error) bool {
 	l.totals.badItems.Add(1)
 	if errors.Is(decodeErr, state.ErrNewer) {
-		l.logger.Error("leaving a memcached item alone, as if its node were down", "item", name, "reason", decodeErr)
+		l.logger.Error("leaving a memcached item alone, and counting without it", "item", name, "reason", decodeErr)
 		return false
 	}
 	l.logger.Error("replacing a memcached item with this replica's copy", "item", name, "reason", decodeErr)

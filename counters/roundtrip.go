@@ -15,19 +15,25 @@ const (
 type syncState struct {
 	version     Version // as last read
 	checksum    uint64  // of the value last read or written
-	logSize     int     // in that value
 	lastTag     uint64  // of the last log entry sent
+	writer      uint64  // this replica's part in the counters' ledgers, once it has needed one
 	contendedAt int64   // the last time that a swap lost to another replica's write
+	logSize     int32   // in the value last read
+	node        uint16  // the index of the node that gave version
 	// versionCurrent: nothing is known to have changed the item since version was read, so
 	// a swap may succeed. A new entry starts so, guessing that there is no item yet.
 	versionCurrent bool
-	// dirty: the cached copy holds charges that the store may lack. Only a swap saves them.
+	// dirty: the cached copy holds charges that the node may lack. It then has a generation
+	// of its own, which the item takes when they are saved.
 	dirty bool
-	// appendUnconfirmed: an append got no reply, and may yet arrive. Its charges may be in
-	// the cached copy too, so the next swap starts a generation that will ignore it.
-	appendUnconfirmed bool
-	uncontendedReads  uint8 // in a row, up to uncontendedEnough
-	lostCompactions   uint8 // in a row, up to maxLostCompactions
+	// rewound: the item was written in the future, and the cached copy has been moved back.
+	rewound bool
+	// alone: the last op was decided with no node left.
+	alone bool
+	// gathered: the other nodes' copies have been merged in since the item came to this node.
+	gathered         bool
+	uncontendedReads uint8 // in a row, up to uncontendedEnough
+	lostCompactions  uint8 // in a row, up to maxLostCompactions
 }
 
 // A situation is all that the choice of a commit's next round trip depends on.
@@ -35,8 +41,10 @@ type situation struct {
 	*syncState
 	clock, confirmedAt int64
 	hasRead            bool // this commit has read the item, so the cached copy is newer than its ops
-	unchanged          bool // the ops leave the cached copy as it is, and it is not dirty
-	outlivesItem       bool // they may open a counter that lasts longer than the store keeps the item
+	unchanged          bool // there is nothing to write
+	// needsSwap: the commit may open a counter that lasts longer than the node keeps the
+	// item, whose life no append prolongs; or its copy is too large for the log.
+	needsSwap bool
 }
 
 type roundTrip uint8
@@ -51,7 +59,7 @@ const (
 // nextRoundTrip chooses what a commit does next. It changes nothing.
 func nextRoundTrip(s situation) roundTrip {
 	contended := s.clock-s.contendedAt < contendedFor && s.clock-s.confirmedAt < cacheTrustedFor
-	mayAppend := contended && !s.dirty && s.version.exists() && s.logSize < compactAt<<s.lostCompactions
+	mayAppend := contended && (s.hasRead || !s.dirty) && s.version.exists() && s.logSize < compactAt<<s.lostCompactions
 	swapLikelyWins := s.versionCurrent && (s.hasRead || s.uncontendedReads >= uncontendedEnough)
 	switch {
 	case !mayAppend && !swapLikelyWins:
@@ -60,7 +68,7 @@ func nextRoundTrip(s situation) roundTrip {
 		return readTrip
 	case s.unchanged:
 		return noTrip
-	case mayAppend && !s.outlivesItem: // an append does not prolong the item's life
+	case mayAppend && !s.needsSwap:
 		return appendTrip
 	case s.versionCurrent:
 		return swapTrip

@@ -16,7 +16,7 @@ func TestNextRoundTrip(t *testing.T) {
 		oldCopy     change = func(s *situation) { s.confirmedAt = clock - cacheTrustedFor }
 		dirty       change = func(s *situation) { s.dirty = true }
 		unchanged   change = func(s *situation) { s.unchanged = true }
-		outlives    change = func(s *situation) { s.outlivesItem = true }
+		outlives    change = func(s *situation) { s.needsSwap = true }
 		longLog     change = func(s *situation) { s.logSize = compactAt }
 		lostOne     change = func(s *situation) { s.lostCompactions = 1 }
 	)
@@ -38,7 +38,8 @@ func TestNextRoundTrip(t *testing.T) {
 		{"a conflict is forgotten in time", []change{oldConflict, hasRead}, swapTrip},
 		{"an old copy is read before an append", []change{conflict, oldCopy}, readTrip},
 		{"a missing item has no log", []change{conflict, hasRead, missing}, swapTrip},
-		{"a dirty copy is swapped, not appended to", []change{conflict, hasRead, dirty}, swapTrip},
+		{"a dirty copy is read first, to learn the item's generation", []change{conflict, dirty}, readTrip},
+		{"and is then sent in the log", []change{conflict, hasRead, dirty}, appendTrip},
 		{"an item that would expire too soon is swapped", []change{conflict, hasRead, outlives}, swapTrip},
 		{"and is read first if its version is old", []change{conflict, outlives}, readTrip},
 		{"a long log is compacted", []change{conflict, hasRead, longLog}, swapTrip},
@@ -54,7 +55,7 @@ func TestNextRoundTrip(t *testing.T) {
 		}
 		// attempt relies on this to skip the arithmetic before a read.
 		early := s
-		early.unchanged, early.outlivesItem = false, false
+		early.unchanged, early.needsSwap = false, false
 		if nextRoundTrip(early) == readTrip && row.want != readTrip {
 			t.Errorf("%s: it is a read until the ops are worked out", row.name)
 		}

@@ -1,30 +1,41 @@
 package counters
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
-// A Store keeps named values that replicas share. The Limiter assumes that:
+// ErrNotSent is the error of a [Store] that was down, and so did nothing.
+var ErrNotSent = errors.New("the node is down")
+
+// A Store is one node, which keeps named values that replicas share. The Limiter assumes that:
 //
 //   - Each read or write of a value is atomic, and sees every write acknowledged before it.
-//     Other replicas' writes may come between a write and its read-back.
+//   - Other replicas' writes may come between a write and its read-back. Behind a proxy,
+//     the read-back may even overtake the write.
 //   - Every write gives the value a Token that it has not had before in that Session.
 //   - A value may be lost at any moment, whole, but never goes back to an older state.
-//   - A write is never retried. After an error it may have happened, or may yet happen.
-//   - An error ends the Session, and Reconnected tells of the next one.
-//   - Methods may be called concurrently, time out by themselves, and keep no slice.
+//   - A write is never retried. After any error but ErrNotSent it may have happened, or
+//     may yet happen.
+//   - An error ends the Session.
+//   - Methods may be called concurrently, fail if the node falls silent, and keep no slice.
 type Store interface {
+	// Name decides which items the node holds, so it must be the same on every replica.
+	Name() string
+
 	// Get reads a value. A missing one is no error, and has the Token 0.
 	Get(name string) (Stored, error)
 	// Swap writes w if the value is still the version w.Replaces. If w.ReadBack
-	// is set, it also returns what a Get right after the write gives.
+	// is set, it also returns what a Get sent with the write gives.
 	Swap(name string, w Write) (swapped bool, after Stored, err error)
 	// Append adds to the end of a value, if there is one, and does not prolong
-	// its life. It returns what a Get right after that gives.
+	// its life. It returns what a Get sent with that gives.
 	Append(name string, suffix []byte) (appended bool, after Stored, err error)
 
-	// Session is the current [Version.Session] for a name, or 0 while it is out of reach.
-	Session(name string) uint64
-	// Reconnected receives once some name has a new session.
-	Reconnected() <-chan struct{}
+	// Session is the current [Version.Session], or 0 while the node is down.
+	Session() uint64
+	// Changed receives once a session has ended or begun.
+	Changed() <-chan struct{}
 }
 
 // Stored is a value as it was read.

@@ -1,6 +1,7 @@
 package counters_test
 
 import (
+	"errors"
 	"strconv"
 	"testing"
 
@@ -22,8 +23,8 @@ func wantSwap(t *testing.T, s counters.Store, want bool, value string, replaces 
 func wantValue(t *testing.T, s counters.Store, want string) {
 	t.Helper()
 	got, err := s.Get("item")
-	if err != nil || string(got.Value) != want || (got.Version.Token == 0) != (want == "") || got.Version.Session != s.Session("item") {
-		t.Fatalf("read %q at %+v, %v; want %q in session %d", got.Value, got.Version, err, want, s.Session("item"))
+	if err != nil || string(got.Value) != want || (got.Version.Token == 0) != (want == "") || got.Version.Session != s.Session() {
+		t.Fatalf("read %q at %+v, %v; want %q in session %d", got.Value, got.Version, err, want, s.Session())
 	}
 }
 
@@ -86,12 +87,14 @@ func TestStoreStartsASessionAfterARestartWhereOldTokensMatchNothing(t *testing.T
 		if _, err := s.Get("item"); err == nil {
 			t.Fatal("a dead node answered")
 		}
-		testkit.Eventually(t, "the session ends", func() bool { return s.Session("item") == 0 })
-		for len(s.Reconnected()) > 0 {
-			<-s.Reconnected() // from the first connection
+		testkit.Eventually(t, "the session ends", func() bool { return s.Session() == 0 })
+		if _, _, err := s.Append("item", []byte("x")); !errors.Is(err, counters.ErrNotSent) {
+			t.Errorf("a write to a node that is down: got %v, want ErrNotSent", err)
 		}
 		c.revive()
-		testkit.Eventually(t, "the store tells of a new session", func() bool { return len(s.Reconnected()) > 0 })
+		for s.Session() == 0 {
+			<-s.Changed()
+		}
 		wantValue(t, s, "")
 		old.Token = wantSwap(t, s, true, "new", counters.Version{}).Token
 		wantSwap(t, s, false, "stale", old)

@@ -2,15 +2,17 @@ package counters
 
 import (
 	"context"
+	"errors"
 
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
-// A Fallback says what Take does when the store is out of reach.
+// A Fallback says what Take does when no node is left.
 type Fallback uint8
 
 const (
-	// CountLocally decides on this replica's cached copy of the counters.
+	// CountLocally decides on this replica's cached copy of the counters, of which it
+	// takes its share of what is left.
 	CountLocally Fallback = iota
 	// Fail returns ErrUnavailable.
 	Fail
@@ -41,18 +43,22 @@ func longestRefusal(charges []Charge, shadow bool) int {
 // Take makes all of the charges or none, and fills in their Results. If every
 // cost is 0 it reads the counters afresh.
 //
-// Its errors are ErrUnavailable, ErrContended, and ctx's if that ended before
-// the request's turn came. In that last case nothing was charged.
+// Its errors are ErrUnavailable, ErrContended, and ctx's if that has ended. In that last
+// case the caller has given up, so whatever was charged is refunded.
 func (l *Limiter) Take(ctx context.Context, charges []Charge, fallback Fallback) (Reservation, error) {
 	t := l.begin(ctx, charges, fallback)
 	defer l.end(t)
 	for range maxTries {
 		t.buildOps()
-		if outcome, err := l.execute(t); err != nil {
-			return Reservation{}, err
-		} else if outcome != state.Retry {
+		outcome, err := l.execute(t)
+		if err == nil && outcome == state.Retry {
+			err = l.relocate(t)
+		} else if err == nil {
 			t.report(l.clock())
 			return Reservation{outcome == state.Fits, longestRefusal(charges, false), longestRefusal(charges, true)}, nil
+		}
+		if err != nil {
+			return Reservation{}, err
 		}
 	}
 	return Reservation{}, ErrContended
@@ -67,32 +73,51 @@ func (l *Limiter) execute(t *txn) (state.Outcome, error) {
 		if i == 0 || !l.cachedCopyRefuses(op) {
 			continue
 		}
-		switch err := l.submit(op, state.Peek); {
+		switch err := l.ask(op, state.Peek); {
 		case err != nil:
 			return 0, err
+		case op.Outcome == state.Fits:
 		case t.decidedLocally && t.fallback == Fail:
 			return 0, ErrUnavailable
-		case op.Outcome != state.Fits:
+		default:
 			return l.peekAtOthers(t, op)
 		}
 	}
 	for i, op := range t.ops {
 		t.setSpilledExpiries(op)
-		err := l.submit(op, state.Charge)
-		if err == nil && op.Outcome == state.Fits {
-			continue
-		}
-		for _, earlier := range t.ops[:i] {
-			if earlier.chargedAny() {
-				_ = l.submit(earlier, state.Refund) // if it fails, the charge stands until its window ends
-			}
-		}
-		if err != nil {
+		if err := l.ask(op, state.Charge); err != nil {
+			l.refund(t.ops[:i])
 			return 0, err
+		} else if op.Outcome != state.Fits {
+			l.refund(t.ops[:i])
+			return l.peekAtOthers(t, op)
 		}
-		return l.peekAtOthers(t, op)
+	}
+	if err := t.ctx.Err(); err != nil {
+		l.refund(t.ops)
+		return 0, err
 	}
 	return state.Fits, nil
+}
+
+// ask is submit, but an op that has only shadow counters is left out if its item fails.
+func (l *Limiter) ask(op *queuedOp, action state.Action) error {
+	err := l.submit(op, action)
+	if (errors.Is(err, ErrUnavailable) || errors.Is(err, ErrContended)) && op.onlyShadows() {
+		op.Outcome, err = state.Fits, nil
+		for i := range op.Counters {
+			op.Counters[i].Result, op.Counters[i].ChargedUntil, op.Counters[i].Misplaced = state.Result{}, 0, false
+		}
+	}
+	return err
+}
+
+func (l *Limiter) refund(ops []*queuedOp) {
+	for _, op := range ops {
+		if op.chargedAny() {
+			_ = l.submit(op, state.Refund) // if it fails, the charge stands until its window ends
+		}
+	}
 }
 
 // peekAtOthers completes the results of a txn that one op stopped, as another item may
@@ -101,7 +126,7 @@ func (l *Limiter) peekAtOthers(t *txn, stopped *queuedOp) (state.Outcome, error)
 	outcome := stopped.Outcome
 	for _, op := range t.ops {
 		if op != stopped && outcome != state.Retry {
-			if err := l.submit(op, state.Peek); err != nil {
+			if err := l.ask(op, state.Peek); err != nil {
 				return 0, err
 			}
 			outcome = max(outcome, op.Outcome)

@@ -213,7 +213,7 @@ func TestASpilledKeyKeepsItsCountWhenItsAccountEmpties(t *testing.T) {
 func TestARequestThatEndsInTheQueueIsNotCharged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, proceed := &cluster{t: t}, make(chan struct{})
-		l := c.replicaOn(memstore.NewServer(c.clock.now).Connect(func(command memstore.Command, _ string, deliver func()) error {
+		l := c.replicaOn(memstore.NewServer("node", c.clock.now).Connect(func(command memstore.Command, _ string, deliver func()) error {
 			if command == memstore.Swap {
 				<-proceed
 			}

@@ -48,8 +48,8 @@ type fixture struct {
 	log     bytes.Buffer
 }
 
-func start(t testing.TB, store counters.Store, config, keysFile string) *fixture {
-	f := &fixture{TB: t, limiter: counters.New(counters.Options{Store: store, Log: slog.New(slog.DiscardHandler)})}
+func start(t testing.TB, nodes []counters.Store, config, keysFile string) *fixture {
+	f := &fixture{TB: t, limiter: counters.New(counters.Options{Nodes: nodes, Log: slog.New(slog.DiscardHandler)})}
 	t.Cleanup(f.limiter.Close)
 	f.Service = extauthz.New(f.limiter, slog.New(slog.NewTextHandler(&f.log, nil)))
 	t.Cleanup(f.Close)

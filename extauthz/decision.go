@@ -55,6 +55,28 @@ func (d *Decision) Summary() Summary {
 	return s
 }
 
+// OtherShadowRefusals yields a summary for each shadow limit that would have refused the
+// request, besides the one that [Decision.Summary] names.
+func (d *Decision) OtherShadowRefusals(yield func(Summary) bool) {
+	if !d.Shadow || d.RefusedBy == nil || !d.RefusedBy.Shadow {
+		return
+	}
+	more := true
+	refusal := func(l *policy.Limit, outcome Outcome) {
+		if more && l != d.RefusedBy {
+			more = yield(Summary{Outcome: outcome, Shadow: true, Policy: l.Policy, Limit: l.Name})
+		}
+	}
+	for _, l := range d.Charges.Forbidden {
+		refusal(l, Forbidden)
+	}
+	for i, l := range d.Charges.Limits {
+		if d.Charges.List[i].Result.Refused {
+			refusal(l, Limited)
+		}
+	}
+}
+
 // applyShadowLimits returns the outcome that an admitted request would have had
 // with its shadow limits enforced. refusedBy is the index of the shadow charge
 // that refused it, or -1.

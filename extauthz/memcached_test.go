@@ -20,7 +20,7 @@ func TestOnStoreErrorDoesWhatItSaysAndKeysAreStillChecked(t *testing.T) {
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{node.Addr}, Log: slog.New(slog.DiscardHandler)})
 	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
-	f := start(t, pool, policies, someKeys)
+	f := start(t, pool.Stores(), policies, someKeys)
 	f.expect("api", "a", "200 left=1 allowed", "200 left=0 allowed", "429 left=0 limited")
 	f.expect("lenient", "a", "200 allowed", "200 allowed", "200 allowed")
 	f.expect("strict", "a", "503 store")
@@ -36,10 +36,10 @@ func TestARequestThatEnvoyHasGivenUpOnIsNotCharged(t *testing.T) {
 	t.Cleanup(pool.Close)
 	ctx, giveUp := context.WithCancel(t.Context())
 	giveUp()
-	for _, store := range []counters.Store{nil, pool} {
-		f := start(t, store, policies, someKeys)
+	for _, nodes := range [][]counters.Store{nil, pool.Stores()} {
+		f := start(t, nodes, policies, someKeys)
 		if got := f.ask(ctx, request("lenient", "/", "a")); got != "503 expired" {
-			t.Errorf("%T: got %s", store, got)
+			t.Errorf("with %d nodes: got %s", len(nodes), got)
 		}
 		f.expect("lenient", "a", "200 left=1 allowed")
 	}

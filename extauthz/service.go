@@ -62,8 +62,22 @@ func (s *Service) SetConfig(next *config.Config) {
 		if f.lookup == nil || next.Lookup == nil || !f.lookup.Reconfigure(*next.Lookup) {
 			s.replaceLookup(f, next.Lookup)
 		}
+		s.noteMoves(f.config, next)
 		f.config = next
 	})
+}
+
+// noteMoves tells the limiter of each layout that old uses and next does not, so that the
+// counters which are open under it are still found. Either may be nil.
+func (s *Service) noteMoves(old, next *config.Config) {
+	if old == nil {
+		return
+	}
+	for _, p := range old.Policies {
+		if p.NeedsKey && (next == nil || next.ByName[p.Name] == nil || next.ByName[p.Name].Layout != p.Layout) {
+			s.limiter.NoteMove(p.Layout)
+		}
+	}
 }
 
 func (s *Service) replaceLookup(f *files, settings *lookup.Config) {
@@ -96,6 +110,9 @@ func (s *Service) change(edit func(*files)) {
 		}
 	}
 }
+
+// Retire is for a replica that is stopping, as the next may start with an edited cupo.yaml.
+func (s *Service) Retire() { s.noteMoves(s.Config(), nil) }
 
 // Close ends the Service's background work.
 func (s *Service) Close() {

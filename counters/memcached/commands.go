@@ -17,8 +17,6 @@ const (
 	maxLifetime = 30 * 24 * time.Hour
 )
 
-var errDown = errors.New("the memcached node is down")
-
 // expiration is memcached's spelling of "keep this at least that long".
 func expiration(life time.Duration, now func() time.Time) int32 {
 	switch {
@@ -34,16 +32,14 @@ func expiration(life time.Duration, now func() time.Time) int32 {
 	return 0
 }
 
-// Get implements counters.Store.
-func (p *Pool) Get(name string) (counters.Stored, error) {
-	_, stored, err := p.nodeFor(name).pipeline.Load().do(nil, nil, p.key(name))
+func (n *node) Get(name string) (counters.Stored, error) {
+	_, stored, err := n.pipeline.Load().do(nil, nil, n.pool.key(name))
 	return stored, err
 }
 
-// Swap implements counters.Store.
-func (p *Pool) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
-	item := &memcache.Item{Key: p.key(name), Value: w.Value, CasID: w.Replaces.Token, Expiration: expiration(w.Life, time.Now)}
-	current, keyToRead := p.nodeFor(name).pipeline.Load(), ""
+func (n *node) Swap(name string, w counters.Write) (bool, counters.Stored, error) {
+	item := &memcache.Item{Key: n.pool.key(name), Value: w.Value, CasID: w.Replaces.Token, Expiration: expiration(w.Life, time.Now)}
+	current, keyToRead := n.pipeline.Load(), ""
 	if w.ReadBack {
 		keyToRead = item.Key
 	}
@@ -57,17 +53,16 @@ func (p *Pool) Swap(name string, w counters.Write) (bool, counters.Stored, error
 	return current.do(nil, nil, item.Key)
 }
 
-// Append implements counters.Store.
-func (p *Pool) Append(name string, suffix []byte) (bool, counters.Stored, error) {
-	item := &memcache.Item{Key: p.key(name), Value: suffix}
-	return p.nodeFor(name).pipeline.Load().do((*memcache.Client).Append, item, item.Key)
+func (n *node) Append(name string, suffix []byte) (bool, counters.Stored, error) {
+	item := &memcache.Item{Key: n.pool.key(name), Value: suffix}
+	return n.pipeline.Load().do((*memcache.Client).Append, item, item.Key)
 }
 
 // do writes item and then reads a key, in one round trip. Either may be left out. A nil
 // pipeline is a node that is down.
 func (p *pipeline) do(write func(*memcache.Client, *memcache.Item) error, item *memcache.Item, keyToRead string) (written bool, read counters.Stored, err error) {
-	if p == nil {
-		return false, read, errDown
+	if p == nil || p.failed.Load() {
+		return false, read, counters.ErrNotSent
 	}
 	vc := virtualConns.Get().(*virtualConn)
 	vc.pipeline, vc.command, vc.key, vc.reading, vc.sent = p, vc.command[:0], keyToRead, false, false

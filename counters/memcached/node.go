@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/bradfitz/gomemcache/memcache"
-	"github.com/cespare/xxhash/v2"
 )
 
 const (
 	redialInterval = 250 * time.Millisecond
 	// dialTimeout keeps a lost SYN from delaying a node's return by more than a second.
 	dialTimeout = time.Second
+	probeItem   = "probe"
 )
 
 var errNoCAS = errors.New("it has compare-and-swap turned off, so nothing can be counted on it; start memcached without -C")
@@ -29,17 +29,37 @@ type NodeState struct {
 	Error string // why it is down
 }
 
+// A node is one memcached server, as a counters.Store.
 type node struct {
-	pool *Pool
-	name string
-	hash uint64
+	pool    *Pool
+	name    string
+	changed chan struct{}
 
 	pipeline atomic.Pointer[pipeline] // nil while the node is down
 	state    atomic.Pointer[NodeState]
+	probing  atomic.Bool
 }
 
 func newNode(p *Pool, name string) *node {
-	return &node{pool: p, name: name, hash: xxhash.Sum64String(name)}
+	return &node{pool: p, name: name, changed: make(chan struct{}, 1)}
+}
+
+func (n *node) Name() string             { return n.name }
+func (n *node) Changed() <-chan struct{} { return n.changed }
+
+func (n *node) Session() uint64 {
+	if p := n.pipeline.Load(); p != nil && !p.failed.Load() {
+		return p.session
+	}
+	return 0
+}
+
+func (n *node) setPipeline(p *pipeline) {
+	n.pipeline.Store(p)
+	select {
+	case n.changed <- struct{}{}:
+	default:
+	}
 }
 
 // keepConnected holds the node's connection until ctx ends. A connection that
@@ -50,15 +70,11 @@ func (n *node) keepConnected(ctx context.Context, tried func()) {
 		nextDial := time.After(redialInterval)
 		p, err := n.connect(ctx)
 		if err == nil {
-			n.pipeline.Store(p)
+			n.setPipeline(p)
 			n.report(nil)
 			tried()
-			select {
-			case n.pool.reconnected <- struct{}{}:
-			default:
-			}
 			err = p.wait()
-			n.pipeline.Store(nil)
+			n.setPipeline(nil)
 		}
 		if ctx.Err() == nil {
 			n.report(err)
@@ -102,6 +118,11 @@ func (n *node) connect(ctx context.Context) (*pipeline, error) {
 		return nil, err
 	}
 	p := newPipeline(raw, n.pool.sessions.Add(1), o.Timeout)
+	p.watchdog.late = func() {
+		if n.pipeline.Load() == p { // not while a node that is down is being tried
+			n.pool.probeOthers(n)
+		}
+	}
 	if o.TLS != nil {
 		config := o.TLS.Clone()
 		if config.ServerName == "" {
@@ -122,28 +143,16 @@ func (n *node) connect(ctx context.Context) (*pipeline, error) {
 	return p, nil
 }
 
-// handshake signs in, and checks that the node gives CAS tokens, and promptly.
+// handshake signs in, and checks that the node gives CAS tokens.
 func (n *node) handshake(p *pipeline) error {
 	o := &n.pool.options
-	key := n.pool.key("probe")
+	key := n.pool.key(probeItem)
 	if o.User != "" {
 		login := &memcache.Item{Key: key, Value: []byte(o.User + " " + o.Password)}
 		if _, _, err := p.do((*memcache.Client).Set, login, ""); err != nil {
 			return fmt.Errorf("signing in as %q: %w", o.User, err)
 		}
 	}
-	// Probe until a reply comes in good time, so that a node which is still slow stays down.
-	// The watchdog says what is late: a timer would also count this process's own delays.
-	for began := time.Now(); ; {
-		sent, late := time.Now(), p.watchdog.foundLate.Load()
-		if _, _, err := p.do((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, key); err != nil {
-			return err
-		}
-		if p.watchdog.foundLate.Load() == late {
-			return nil
-		}
-		if time.Since(began) > 5*o.Timeout {
-			return fmt.Errorf("it takes %s to answer", time.Since(sent).Round(time.Millisecond))
-		}
-	}
+	_, _, err := p.do((*memcache.Client).Set, &memcache.Item{Key: key, Expiration: 60}, key)
+	return err
 }

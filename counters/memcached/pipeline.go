@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,8 +18,7 @@ var (
 	errHungUp         = errors.New("it closed the connection")
 )
 
-// maxInFlight is how many commands may await the node at once. The rest wait
-// here, unsent, so that the watchdog does not blame the node for this replica's backlog.
+// maxInFlight is how many commands may await the node at once. The rest wait here, unsent.
 const maxInFlight = 512
 
 // A pipeline carries the commands of many virtual connections over one socket. memcached answers
@@ -29,6 +29,7 @@ type pipeline struct {
 	watchdog *watchdog
 	writable chan struct{} // there is something to write
 	loops    sync.WaitGroup
+	failed   atomic.Bool // err is set
 
 	mu       sync.Mutex
 	waiting  []*virtualConn // to be sent
@@ -39,7 +40,7 @@ type pipeline struct {
 
 func newPipeline(raw net.Conn, session uint64, timeout time.Duration) *pipeline {
 	p := &pipeline{session: session, writable: make(chan struct{}, 1)}
-	p.watchdog = &watchdog{Conn: raw, timeout: timeout, oldestSent: p.oldestSent}
+	p.watchdog = &watchdog{Conn: raw, timeout: timeout, oldestSent: p.oldestSent, late: func() {}}
 	p.conn = p.watchdog
 	return p
 }
@@ -77,6 +78,7 @@ func (p *pipeline) fail(err error) {
 		err = errHungUp
 	}
 	p.err = err
+	p.failed.Store(true)
 	close(p.writable)
 	_ = p.watchdog.Close() // the socket itself: TLS would try to say goodbye
 }
@@ -145,7 +147,6 @@ func (p *pipeline) readLoop() error {
 		if err := b.readReplies(r); err != nil {
 			return err
 		}
-		p.watchdog.answered(b.sentAt)
 		p.mu.Lock()
 		p.sent, p.inFlight = slices.Delete(p.sent, 0, 1), p.inFlight-len(b.conns)
 		if len(p.waiting) > 0 && p.err == nil {

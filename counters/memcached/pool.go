@@ -1,4 +1,4 @@
-// Package memcached is a counters.Store on one or more memcached nodes.
+// Package memcached makes a counters.Store of each of a list of memcached nodes.
 //
 // gomemcache speaks the protocol. Beneath it, all of a node's commands share one
 // socket, so that many commits cost one system call, and a node that stops
@@ -20,7 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/cupo-ratelimit/cupo/counters"
 )
 
 // Defaults for Options.
@@ -40,19 +40,17 @@ type Options struct {
 	Prefix         string
 	TLS            *tls.Config
 	User, Password string // for memcached's ASCII authentication (-Y)
-	// Timeout is how long a node may be silent, or keep answering later than a
-	// quarter of this, before it is marked down.
+	// Timeout is how long a node may be silent, while a reply is due, before it is marked
+	// down. One that is slow but answers is waited for.
 	Timeout time.Duration
 	Log     *slog.Logger
 }
 
-// A Pool keeps a connection to each node. An item whose node is down stays
-// that node's: moving it would give its owner a second quota.
+// A Pool keeps a connection to each node.
 type Pool struct {
-	options     Options
-	nodes       []*node
-	sessions    atomic.Uint64
-	reconnected chan struct{}
+	options  Options
+	nodes    []*node
+	sessions atomic.Uint64
 
 	stop    context.CancelFunc
 	dialers sync.WaitGroup
@@ -77,7 +75,7 @@ func Open(o Options) (*Pool, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	p := &Pool{options: o, reconnected: make(chan struct{}, 1)}
+	p := &Pool{options: o}
 	for _, name := range o.Nodes {
 		n := newNode(p, strings.TrimSpace(name))
 		if slices.ContainsFunc(p.nodes, func(other *node) bool { return other.name == n.name }) {
@@ -112,35 +110,26 @@ func (p *Pool) Nodes() []NodeState {
 	return states
 }
 
-// nodeFor places a name by rendezvous hashing, so that adding or removing a node
-// moves only that node's share. Replicas of every release must agree on it.
-func (p *Pool) nodeFor(name string) *node {
-	best := p.nodes[0]
-	if len(p.nodes) == 1 {
-		return best
+// Stores are the nodes, for [counters.Options].
+func (p *Pool) Stores() []counters.Store {
+	stores := make([]counters.Store, len(p.nodes))
+	for i, n := range p.nodes {
+		stores[i] = n
 	}
-	hash, highest := xxhash.Sum64String(name), uint64(0)
-	for _, n := range p.nodes {
-		// SplitMix64's finalizer: without one, the scores of two nodes are related.
-		score := hash ^ n.hash
-		score = (score ^ score>>30) * 0xbf58476d1ce4e5b9
-		score = (score ^ score>>27) * 0x94d049bb133111eb
-		if score ^= score >> 31; score >= highest {
-			best, highest = n, score
-		}
-	}
-	return best
+	return stores
 }
 
 func (p *Pool) key(name string) string { return p.options.Prefix + ":" + name }
 
-// Session implements counters.Store.
-func (p *Pool) Session(name string) uint64 {
-	if current := p.nodeFor(name).pipeline.Load(); current != nil {
-		return current.session
+// probeOthers follows a late reply from one node. If the others have fallen silent too, that
+// is found out meanwhile, so a request that moves on to them does not wait all over again.
+func (p *Pool) probeOthers(late *node) {
+	for _, n := range p.nodes {
+		if n != late && n.probing.CompareAndSwap(false, true) {
+			go func() {
+				defer n.probing.Store(false)
+				_, _ = n.Get(probeItem) // the node reports its own failure
+			}()
+		}
 	}
-	return 0
 }
-
-// Reconnected implements counters.Store.
-func (p *Pool) Reconnected() <-chan struct{} { return p.reconnected }

@@ -2,10 +2,10 @@ package memcached
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
 	"strings"
 	"sync"
@@ -51,7 +51,7 @@ func waitFor(t *testing.T, p *Pool, up bool) {
 
 func wantSwap(t *testing.T, p *Pool, want bool, value string, replaces counters.Version) counters.Stored {
 	t.Helper()
-	swapped, after, err := p.Swap("item", counters.Write{Value: []byte(value), Replaces: replaces, ReadBack: true})
+	swapped, after, err := p.nodes[0].Swap("item", counters.Write{Value: []byte(value), Replaces: replaces, ReadBack: true})
 	if err != nil || swapped != want || swapped && string(after.Value) != value {
 		t.Fatalf("writing %q: swapped %t, read back %q, %v; want %t", value, swapped, after.Value, err, want)
 	}
@@ -63,13 +63,13 @@ func TestRealNode_EachOfManyCallersGetsItsOwnReply(t *testing.T) {
 	var all sync.WaitGroup
 	for caller := range 100 {
 		all.Go(func() {
-			name := fmt.Sprint("item", caller)
+			name, node := fmt.Sprint("item", caller), p.nodes[caller%2]
 			var last counters.Stored
 			for i := range 20 {
 				value := bytes.Repeat(fmt.Append(nil, caller, i), 1+caller*caller/4)
-				swapped, after, err := p.Swap(name, counters.Write{Value: value, Replaces: last.Version, ReadBack: i%2 == 0})
+				swapped, after, err := node.Swap(name, counters.Write{Value: value, Replaces: last.Version, ReadBack: i%2 == 0})
 				if last = after; i%2 == 1 && err == nil {
-					last, err = p.Get(name)
+					last, err = node.Get(name)
 				}
 				if !swapped || err != nil || !bytes.Equal(last.Value, value) {
 					t.Errorf("caller %d, write %d: swapped %t, %d bytes back, %v", caller, i, swapped, len(last.Value), err)
@@ -89,18 +89,26 @@ func TestRealNode_AFrozenNodeFailsItsCallersThenIsSkippedUntilItThaws(t *testing
 		t.Fatal(err)
 	}
 	for range 1000 { // the signal takes a moment
-		if _, err := p.Get("item"); err != nil {
+		if _, err := p.nodes[0].Get("item"); err != nil {
 			break
 		}
 	}
 	waitFor(t, p, false)
-	if _, err := p.Get("item"); err != errDown || !strings.Contains(p.Nodes()[0].Error, "late or missing") { //nolint:errorlint // it is never wrapped
+	if _, err := p.nodes[0].Get("item"); !errors.Is(err, counters.ErrNotSent) || !strings.Contains(p.Nodes()[0].Error, "silent") {
 		t.Errorf("got %v, with the node %+v", err, p.Nodes()[0])
 	}
 	if err := server.Thaw(); err != nil {
 		t.Fatal(err)
 	}
 	waitFor(t, p, true)
+}
+
+func TestRealNode_ASilentNodeHasTheOthersProbed(t *testing.T) {
+	servers := []*tool.Memcached{tool.MemcachedFor(t), tool.MemcachedFor(t)}
+	p := open(t, Options{Nodes: []string{servers[0].Addr, servers[1].Addr}, Timeout: time.Second})
+	testkit.Must(t, errors.Join(servers[1].Freeze(), servers[0].Freeze()))
+	testkit.Eventually(t, "the first node to fail", func() bool { _, err := p.nodes[0].Get("item"); return err != nil })
+	testkit.Eventually(t, "the second, which nobody has used, to be down", func() bool { return !p.Nodes()[1].Up })
 }
 
 func TestRealNode_APoolOpensWithItsNodeDown(t *testing.T) {
@@ -137,44 +145,6 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		if _, err := Open(o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
-	}
-}
-
-// placing is a pool that is never connected.
-func placing(t *testing.T, names ...string) *Pool {
-	t.Helper()
-	p := new(Pool)
-	for _, name := range names {
-		p.nodes = append(p.nodes, newNode(p, name))
-	}
-	return p
-}
-
-func TestPlacementIgnoresOrderAndAFifthNodeTakesAFifth(t *testing.T) {
-	four, reversed := placing(t, "a:1", "b:1", "c:1", "d:1"), placing(t, "d:1", "c:1", "b:1", "a:1")
-	five := placing(t, "a:1", "b:1", "e:1", "c:1", "d:1")
-	const items = 20_000
-	shares := map[string]float64{}
-	for i := range items {
-		name := fmt.Sprint("api:", i)
-		before, after := four.nodeFor(name).name, five.nodeFor(name).name
-		if reversed.nodeFor(name).name != before || after != before && after != "e:1" {
-			t.Fatalf("%s is on %s, %s if the list is reversed, and %s with a fifth node", name, before, reversed.nodeFor(name).name, after)
-		}
-		shares[after] += 1.0 / items
-	}
-	for _, n := range five.nodes {
-		if math.Abs(shares[n.name]-0.2) > 0.015 {
-			t.Errorf("shares are %v", shares)
-		}
-	}
-	// Replicas of different releases must agree.
-	var placed string
-	for i := range 12 {
-		placed += five.nodeFor(fmt.Sprint("api:", i)).name[:1]
-	}
-	if placed != "acacaeebacaa" {
-		t.Errorf("placement has changed, to %s", placed)
 	}
 }
 

@@ -60,7 +60,7 @@ func TestRealNode_TLS(t *testing.T) {
 func TestRealNode_IPv6AndHostNames(t *testing.T) {
 	_, port, _ := net.SplitHostPort(tool.MemcachedFor(t, "-l", "::1").Addr)
 	stored := wantSwap(t, open(t, Options{Nodes: []string{"[::1]:" + port}}), true, "one", counters.Version{})
-	if after, err := open(t, Options{Nodes: []string{"localhost:" + port}}).Get("item"); err != nil || after.Version.Token != stored.Version.Token {
+	if after, err := open(t, Options{Nodes: []string{"localhost:" + port}}).nodes[0].Get("item"); err != nil || after.Version.Token != stored.Version.Token {
 		t.Errorf("by name: %+v, %v", after, err)
 	}
 }

@@ -15,7 +15,7 @@ func watch(t *testing.T, latency, busy time.Duration) (gaveUpAfter time.Duration
 	synctest.Test(t, func(*testing.T) {
 		ours, theirs := net.Pipe()
 		var sent time.Time
-		w := &watchdog{Conn: ours, timeout: DefaultTimeout, oldestSent: func() (time.Time, bool) { return sent, true }}
+		w := &watchdog{Conn: ours, timeout: DefaultTimeout, oldestSent: func() (time.Time, bool) { return sent, true }, late: func() {}}
 		defer func() { _ = w.Close() }()
 		began := time.Now()
 		for range 50 {
@@ -28,22 +28,21 @@ func watch(t *testing.T, latency, busy time.Duration) (gaveUpAfter time.Duration
 				gaveUpAfter = time.Since(began)
 				return
 			}
-			w.answered(sent)
 		}
 	})
 	return gaveUpAfter
 }
 
-func TestTheWatchdogBlamesTheNodeOnlyForItsOwnDelays(t *testing.T) {
+func TestTheWatchdogGivesUpOnlyOnASilentNode(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct {
 		name                    string
 		latency, busy, atLatest time.Duration
 	}{
 		{"a frozen node", time.Hour, 0, 115 * ms},
-		{"a node that takes 90 ms", 90 * ms, 0, 135 * ms},
-		{"a node that takes 52 ms", 52 * ms, 0, 145 * ms},
-		{"a node that takes 20 ms", 20 * ms, 0, 0},
+		{"a node that takes 90 ms", 90 * ms, 0, 0},
+		{"a node that takes 40 ms", 40 * ms, 0, 0},
+		{"a node that takes 40 ms and a busy process", 40 * ms, 30 * ms, 0},
 		{"a prompt node and a busy process", ms, time.Second, 0},
 	} {
 		got := watch(t, c.latency, c.busy)

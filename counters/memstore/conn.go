@@ -9,8 +9,8 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters"
 )
 
-// ErrDown is the error of a Conn that is disconnected.
-var ErrDown = errors.New("the in-memory store is disconnected")
+// errCutOff is the error of a command whose Conn was disconnected while it was on its way.
+var errCutOff = errors.New("the connection broke")
 
 // A Command is one atomic step at the Server. A write that is read back is two
 // commands, so other connections' commands can come between them.
@@ -35,9 +35,9 @@ type Hook func(command Command, name string, deliver func()) error
 
 // A Conn is one replica's connection to a Server. It implements counters.Store.
 type Conn struct {
-	server      *Server
-	hook        Hook
-	reconnected chan struct{}
+	server  *Server
+	hook    Hook
+	changed chan struct{}
 
 	up      bool
 	session uint64
@@ -48,7 +48,7 @@ func (s *Server) Connect(hook Hook) *Conn {
 	if hook == nil {
 		hook = func(_ Command, _ string, deliver func()) error { deliver(); return nil }
 	}
-	c := &Conn{server: s, hook: hook, reconnected: make(chan struct{}, 1), up: true, session: 1}
+	c := &Conn{server: s, hook: hook, changed: make(chan struct{}, 1), up: true, session: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.conns = append(s.conns, c)
@@ -59,26 +59,35 @@ func (s *Server) Connect(hook Hook) *Conn {
 func (c *Conn) Disconnect() {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	c.up = false
+	c.setUp(false)
 }
 
 // Reconnect starts a new session, if the Conn is down.
 func (c *Conn) Reconnect() {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	if c.up {
+	c.setUp(true)
+}
+
+// setUp needs the Server's lock.
+func (c *Conn) setUp(up bool) {
+	if c.up == up {
 		return
 	}
-	c.up = true
-	c.session++
+	if c.up = up; up {
+		c.session++
+	}
 	select {
-	case c.reconnected <- struct{}{}:
+	case c.changed <- struct{}{}:
 	default:
 	}
 }
 
+// Name implements counters.Store.
+func (c *Conn) Name() string { return c.server.name }
+
 // Session implements counters.Store.
-func (c *Conn) Session(string) uint64 {
+func (c *Conn) Session() uint64 {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
 	if !c.up {
@@ -87,15 +96,15 @@ func (c *Conn) Session(string) uint64 {
 	return c.session
 }
 
-// Reconnected implements counters.Store.
-func (c *Conn) Reconnected() <-chan struct{} { return c.reconnected }
+// Changed implements counters.Store.
+func (c *Conn) Changed() <-chan struct{} { return c.changed }
 
 // Get implements counters.Store.
-func (c *Conn) Get(name string) (counters.Stored, error) { return c.read(Get, name, c.Session(name)) }
+func (c *Conn) Get(name string) (counters.Stored, error) { return c.read(Get, name, c.Session()) }
 
 // Swap implements counters.Store.
 func (c *Conn) Swap(name string, w counters.Write) (swapped bool, after counters.Stored, err error) {
-	session, data, stored := c.Session(name), bytes.Clone(w.Value), false
+	session, data, stored := c.Session(), bytes.Clone(w.Value), false
 	err = c.send(Swap, name, session, func(s *Server) {
 		if token := w.Replaces.Token; token != s.get(name).token || token != 0 && w.Replaces.Session != session {
 			return
@@ -115,7 +124,7 @@ func (c *Conn) Swap(name string, w counters.Write) (swapped bool, after counters
 
 // Append implements counters.Store.
 func (c *Conn) Append(name string, suffix []byte) (appended bool, after counters.Stored, err error) {
-	session, data, stored := c.Session(name), bytes.Clone(suffix), false
+	session, data, stored := c.Session(), bytes.Clone(suffix), false
 	err = c.send(Append, name, session, func(s *Server) {
 		if v := s.get(name); v.token != 0 {
 			s.put(name, slices.Concat(v.data, data), v.expires)
@@ -143,8 +152,10 @@ func (c *Conn) send(command Command, name string, session uint64, run func(*Serv
 	s.mu.Lock()
 	alive, restarts := c.up && c.session == session, s.restarts
 	s.mu.Unlock()
-	if !alive {
-		return ErrDown
+	if !alive && command == ReadBack {
+		return errCutOff
+	} else if !alive {
+		return counters.ErrNotSent
 	}
 	err := c.hook(command, name, func() {
 		s.mu.Lock()
@@ -156,8 +167,8 @@ func (c *Conn) send(command Command, name string, session uint64, run func(*Serv
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !c.up || c.session != session {
-		return ErrDown
+		return errCutOff
 	}
-	c.up = err == nil
+	c.setUp(err == nil)
 	return err
 }

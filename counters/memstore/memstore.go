@@ -12,7 +12,8 @@ import (
 
 // A Server holds the values that its connections share.
 type Server struct {
-	now func() time.Time
+	name string
+	now  func() time.Time
 
 	mu        sync.Mutex // guards the fields below, and those of every Conn
 	values    map[string]value
@@ -28,8 +29,8 @@ type value struct {
 }
 
 // NewServer returns an empty Server, whose values expire by the given clock.
-func NewServer(now func() time.Time) *Server {
-	return &Server{now: now, values: map[string]value{}}
+func NewServer(name string, now func() time.Time) *Server {
+	return &Server{name: name, now: now, values: map[string]value{}}
 }
 
 // Set stores a value with no conditions, as a program other than cupo might.
@@ -62,7 +63,7 @@ func (s *Server) Restart() {
 	s.lastToken = 0
 	s.restarts++
 	for _, c := range s.conns {
-		c.up = false
+		c.setUp(false)
 	}
 }
 

@@ -20,7 +20,7 @@ func wantValue(t *testing.T, server *memstore.Server, want string) {
 
 func TestAValueEndsWithItsLifeWhichNoAppendProlongs(t *testing.T) {
 	now := time.Now()
-	server := memstore.NewServer(func() time.Time { return now })
+	server := memstore.NewServer("node", func() time.Time { return now })
 	conn := server.Connect(nil)
 	_, _, swapErr := conn.Swap("item", counters.Write{Value: []byte("one"), Life: time.Minute})
 	now = now.Add(time.Minute - 1)
@@ -34,7 +34,7 @@ func TestAValueEndsWithItsLifeWhichNoAppendProlongs(t *testing.T) {
 
 func TestAHeldWriteArrivesLaterUnlessTheServerRestarted(t *testing.T) {
 	for restart, want := range map[bool]string{false: "late", true: ""} {
-		server, errHeld := memstore.NewServer(time.Now), errors.New("held up")
+		server, errHeld := memstore.NewServer("node", time.Now), errors.New("held up")
 		var arrive func()
 		conn := server.Connect(func(_ memstore.Command, _ string, deliver func()) error {
 			arrive = deliver
@@ -43,8 +43,8 @@ func TestAHeldWriteArrivesLaterUnlessTheServerRestarted(t *testing.T) {
 		if _, _, err := conn.Swap("item", counters.Write{Value: []byte("late")}); !errors.Is(err, errHeld) {
 			t.Fatalf("got %v, want the hook's error", err)
 		}
-		if _, err := conn.Get("item"); !errors.Is(err, memstore.ErrDown) {
-			t.Errorf("after the hook's error: got %v, want ErrDown", err)
+		if _, err := conn.Get("item"); !errors.Is(err, counters.ErrNotSent) {
+			t.Errorf("after the hook's error: got %v, want ErrNotSent", err)
 		}
 		wantValue(t, server, "")
 		if restart {

@@ -20,7 +20,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/policy"
 )
 
-// Options describe the replica. All are required but Token and Pprof.
+// Options describe the replica. All are required but Token, Pprof and Save.
 type Options struct {
 	// Addr is where the handler listens. On loopback, reading needs no token.
 	Addr net.Addr
@@ -36,6 +36,8 @@ type Options struct {
 	Current func() (*policy.Set, keys.Directory)
 	// Nodes lists none for a replica that counts alone.
 	Nodes func() []Node
+	// Save is called after each reset, block and unblock, to make it last.
+	Save func() error
 	// Ready reports whether the replica should be sent requests.
 	Ready func() bool
 	Log   *slog.Logger

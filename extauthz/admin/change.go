@@ -22,7 +22,10 @@ func (s *server) reset(r *http.Request) (Change, error) {
 	if t.Key != "" && t.Account != "" {
 		return Change{}, errorf(http.StatusBadRequest, "reset a key or an account, not both")
 	}
-	return s.apply(r, "reset", t, s.Limiter.Reset)
+	return s.apply(r, "reset", t, func(ctx context.Context, subject counters.Subject) error {
+		policies, _ := s.Current()
+		return s.Limiter.Reset(ctx, subject, policies.CountsLast())
+	})
 }
 
 func (s *server) block(r *http.Request) (Change, error) {
@@ -83,6 +86,11 @@ func (s *server) apply(r *http.Request, action string, t Target, perform func(co
 	if unshared {
 		return c, errorf(http.StatusServiceUnavailable,
 			"the %s holds only on this replica, as %v; it spreads once memcached takes it, so until then repeat it on each replica", action, err)
+	}
+	if s.Save != nil {
+		if err := s.Save(); err != nil {
+			return c, errorf(http.StatusServiceUnavailable, "the %s holds, but could not be saved in the --state file: %v", action, err)
+		}
 	}
 	return c, nil
 }

@@ -33,7 +33,7 @@ func (c *compiler) limits(p *policy.Policy, e *policyEntry) {
 	for i, l := range p.Limits {
 		c.overrides(l, e.Limits[i].Overrides)
 	}
-	policy.AssignOwners(p.Limits)
+	p.AssignOwners()
 }
 
 func (c *compiler) limit(p *policy.Policy, e *limitEntry, inherited algorithmName) *policy.Limit {

@@ -52,6 +52,9 @@ func (k *Key) setAccount(a account) {
 	} else {
 		k.AccountSubject = AccountSubject(k.Account)
 	}
+	if k.LookedUp {
+		k.KeySubject, k.AccountSubject = k.KeySubject.Numerous(), k.AccountSubject.Numerous()
+	}
 }
 
 // overlay returns base with l's quotas added, or replacing those of the same name.

@@ -19,8 +19,9 @@ var otherLabels = labels{policy: "(other)"}
 
 type labels struct{ policy, limit string }
 
-// A tally counts the requests with one set of labels, by outcome.
-type tally [extauthz.NumOutcomes]struct{ enforced, shadow atomic.Uint64 }
+// A tally counts the requests with one set of labels, by outcome. Those in
+// alsoShadow are counted under another shadow limit too.
+type tally [extauthz.NumOutcomes]struct{ enforced, shadow, alsoShadow atomic.Uint64 }
 
 // decisions holds cupo_decisions_total and cupo_errors_total. A CounterVec would
 // take a shared lock for each request, and can't be summed for the chart.
@@ -35,13 +36,16 @@ func newDecisions() *decisions {
 	return c
 }
 
-func (c *decisions) add(d *extauthz.Summary) {
+func (c *decisions) tallyFor(d *extauthz.Summary) *tally {
 	l := labels{d.Policy, d.Limit}
-	t := find(*c.tallies.Load(), l)
-	if t == nil {
-		t = c.grow(l)
+	if t := find(*c.tallies.Load(), l); t != nil {
+		return t
 	}
-	if d.Shadow && d.Outcome != extauthz.Allowed {
+	return c.grow(l)
+}
+
+func (c *decisions) add(d *extauthz.Summary) {
+	if t := c.tallyFor(d); d.Shadow && d.Outcome != extauthz.Allowed {
 		t[d.Outcome].shadow.Add(1)
 	} else {
 		t[d.Outcome].enforced.Add(1)
@@ -92,7 +96,7 @@ func (c *decisions) total() Traffic {
 
 var (
 	decisionsDesc = prometheus.NewDesc("cupo_decisions_total",
-		`Requests decided. limit is the one that refused. With shadow="true" the outcome was only reported, and the request went through.`,
+		`Requests decided. limit is the one that refused. With shadow="true" the outcome was only reported, and the request went through; it is counted under each shadow limit that would have refused it.`,
 		[]string{"policy", "limit", "outcome", "shadow"}, nil)
 	errorsDesc = prometheus.NewDesc("cupo_errors_total", "Requests that could not be decided, by cause.", []string{"cause"}, nil)
 )
@@ -107,7 +111,7 @@ func (c *decisions) Collect(out chan<- prometheus.Metric) {
 	var byOutcome [extauthz.NumOutcomes]uint64
 	for l, t := range *c.tallies.Load() {
 		for outcome := range extauthz.NumOutcomes {
-			enforced, shadow := t[outcome].enforced.Load(), t[outcome].shadow.Load()
+			enforced, shadow := t[outcome].enforced.Load(), t[outcome].shadow.Load()+t[outcome].alsoShadow.Load()
 			byLabels[[4]string{l.policy, l.limit, outcome.Verdict(), "false"}] += enforced
 			byLabels[[4]string{l.policy, l.limit, outcome.Verdict(), "true"}] += shadow
 			byOutcome[outcome] += enforced + shadow

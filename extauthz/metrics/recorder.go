@@ -51,6 +51,11 @@ func (r *Recorder) Registry() *prometheus.Registry { return r.registry }
 // Started is when the Recorder was made.
 func (r *Recorder) Started() time.Time { return r.started }
 
+// RecordAlso records that a further shadow limit would have refused a request that has been recorded.
+func (r *Recorder) RecordAlso(d extauthz.Summary) {
+	r.decisions.tallyFor(&d)[d.Outcome].alsoShadow.Add(1)
+}
+
 // Record records one request. It allocates only the first time that it sees a
 // policy and limit, and takes no lock that all requests share.
 func (r *Recorder) Record(d extauthz.Summary, took time.Duration) {

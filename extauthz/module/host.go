@@ -77,7 +77,7 @@ func (h *Host) instanceFor(s *settings) (*instance, error) {
 		}
 	}
 	in := &instance{settings: s, version: h.Version}
-	config := replica.Config{Flags: s.Replica, Given: s.given, Version: h.Version, LoadingKeys: h.LoadingKeys}
+	config := replica.Config{Flags: s.Replica, Given: s.given, Version: h.Version, LoadingKeys: h.LoadingKeys, Overlaps: h.HotRestart || h.serving}
 	var err error
 	if h.Validating {
 		err = replica.Validate(config)

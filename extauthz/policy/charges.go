@@ -41,13 +41,13 @@ func (c *Charges) HasShadow() bool {
 // needs none.
 func (r *Route) Charge(c *Charges, req *check.Request, key *keys.Key, controls *counters.Controls) {
 	c.Reset()
-	resets := resetsOf(key, controls)
+	since := epochsOf(r.Policy, key, controls)
 	for _, l := range r.Policy.Limits {
 		if !l.applies(req, &r.target) {
 			continue
 		}
 		if quota := l.quota(req, r, key); !quota.Unlimited {
-			c.add(l, quota, l.cost(req, &r.target), l.subject(req, r, key), key, resets)
+			c.add(l, quota, l.cost(req, &r.target), l.subject(req, r, key), key, since)
 		}
 	}
 }
@@ -64,18 +64,19 @@ func (s *Set) AccountUsage(key *keys.Key, controls *counters.Controls) *Charges 
 }
 
 func (s *Set) usage(key *keys.Key, controls *counters.Controls, wanted func(*Policy, *Limit) bool) *Charges {
-	c, resets := new(Charges), resetsOf(key, controls)
+	c := new(Charges)
 	for _, p := range s.Policies {
+		since := epochsOf(p, key, controls)
 		for _, l := range p.Limits {
 			if quota := l.keyQuota(key); l.Per.keyed() && wanted(p, l) && !quota.Unlimited {
-				c.add(l, quota, 0, l.subject(nil, nil, key), key, resets)
+				c.add(l, quota, 0, l.subject(nil, nil, key), key, since)
 			}
 		}
 	}
 	return c
 }
 
-func (c *Charges) add(l *Limit, quota keys.Quota, cost int64, subject counters.Subject, key *keys.Key, resets resets) {
+func (c *Charges) add(l *Limit, quota keys.Quota, cost int64, subject counters.Subject, key *keys.Key, since epochs) {
 	if quota.Limit == 0 || cost > l.Capacity(quota) {
 		c.Forbidden = append(c.Forbidden, l)
 		return
@@ -86,30 +87,37 @@ func (c *Charges) add(l *Limit, quota keys.Quota, cost int64, subject counters.S
 	}
 	switch l.owner {
 	case ownedByKey:
-		charge.Owner = key.KeySubject
+		charge.Owner, charge.OtherOwner = key.KeySubject, key.AccountSubject
 	case ownedByAccount:
 		charge.Owner = key.AccountSubject
+		if l.Per.Has(ByKey) {
+			charge.OtherOwner = key.KeySubject
+		}
 	}
 	switch l.Per[0].Kind { // sorted, so key comes first and account next
 	case ByKey:
-		charge.Reset = resets.key
+		charge.Reset, charge.MovedUntil = since.key, since.movedUntil
 	case ByAccount:
-		charge.Reset = resets.account
+		charge.Reset = since.account
 	}
 	c.List, c.Limits = append(c.List, charge), append(c.Limits, l)
 }
 
-// resets are the latest resets that cover a key's counters and its account's.
-type resets struct{ key, account counters.Epoch }
+// epochs are the latest resets that cover a key's counters and its account's, and
+// the latest move of the key's counters between items.
+type epochs struct {
+	key, account counters.Epoch
+	movedUntil   int64
+}
 
-func resetsOf(key *keys.Key, controls *counters.Controls) (r resets) {
+func epochsOf(p *Policy, key *keys.Key, controls *counters.Controls) (e epochs) {
 	if key == nil {
-		return r
+		return e
 	}
-	r.account = controls.LastReset(key.AccountSubject)
-	r.key = max(r.account, controls.LastReset(key.KeySubject))
+	e.account, e.movedUntil = controls.LastReset(key.AccountSubject), controls.MovedUntil(p.otherLayout)
+	e.key = max(e.account, controls.LastReset(key.KeySubject))
 	if key.Account == "" {
-		r.account = r.key // it shares that quota with nobody
+		e.account = e.key // it shares that quota with nobody
 	}
-	return r
+	return e
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
@@ -280,7 +281,7 @@ func TestAResetCoversTheKeysCountersAndAnAccountsCoversItsKeys(t *testing.T) {
 		want  string
 	}{{acmeKey("k"), keys.Subject("k"), "a"}, {acmeKey("k"), keys.AccountSubject("acme"), "ab"}, {solo, keys.Subject("k"), "ab"}, {solo, keys.AccountSubject("k"), ""}} {
 		limiter := counters.New(counters.Options{})
-		testkit.Must(t, limiter.Reset(t.Context(), c.reset))
+		testkit.Must(t, limiter.Reset(t.Context(), c.reset, time.Hour))
 		var b policy.Charges
 		req := configtest.Request("GET /")
 		route := set.Route(req)

@@ -28,7 +28,7 @@ type Limit struct {
 	Plans     map[string]keys.Quota
 	Overrides Overrides
 
-	// Set by [AssignOwners].
+	// Set by [Policy.AssignOwners].
 	owner   owner
 	breadth uint8
 }
@@ -42,8 +42,7 @@ func (l *Limit) PerNames() []string {
 	return names
 }
 
-// An owner says whose item holds a limit's counters. It depends on the policy
-// alone, as a counter that moved to another item would start again.
+// An owner says whose item holds a limit's counters.
 type owner uint8
 
 const (
@@ -52,11 +51,16 @@ const (
 	ownedByAccount
 )
 
-// AssignOwners puts the counters that a request touches in one item where it
-// can, so that one atomic step takes from them all.
-func AssignOwners(limits []*Limit) {
-	hasAccountLimit := slices.ContainsFunc(limits, func(l *Limit) bool { return slices.Equal(l.Per, Per{{Kind: ByAccount}}) })
-	for _, l := range limits {
+// AssignOwners puts the counters that a request touches in one item where it can, so that
+// one atomic step takes from them all. A key's counters are in its account's item if the
+// policy has a limit on the account, so an edit of other limits can move them.
+func (p *Policy) AssignOwners() {
+	hasAccountLimit := slices.ContainsFunc(p.Limits, func(l *Limit) bool { return slices.Equal(l.Per, Per{{Kind: ByAccount}}) })
+	p.Layout, p.otherLayout = counters.Bounded("keys apart", p.Name), counters.Bounded("keys with their account", p.Name)
+	if hasAccountLimit {
+		p.Layout, p.otherLayout = p.otherLayout, p.Layout
+	}
+	for _, l := range p.Limits {
 		switch {
 		case l.SharedByAccount(), l.Per.Has(ByKey) && hasAccountLimit:
 			l.owner, l.breadth = ownedByAccount, breadths[ByAccount]

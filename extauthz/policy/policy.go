@@ -46,6 +46,10 @@ type Policy struct {
 	Priority int
 	KeyFrom  []KeySource
 	StripKey bool
+
+	// Layout stands for the choice of items that [Policy.AssignOwners] made, and
+	// otherLayout for the one that it did not.
+	Layout, otherLayout counters.Subject
 }
 
 // Admits reports whether key may be used under p.

@@ -30,7 +30,7 @@ func (r *Replica) ServeAdmin(failed func(error)) (net.Addr, error) {
 	server := &http.Server{
 		Handler: admin.New(admin.Options{
 			Addr: listener.Addr(), Token: token, Pprof: r.config.Pprof, Replica: host, Version: r.config.Version,
-			Metrics: r.metrics, Limiter: r.limiter, Nodes: r.nodes, Log: r.Log,
+			Metrics: r.metrics, Limiter: r.limiter, Nodes: r.nodes, Save: r.saveState, Log: r.Log,
 			Ready:   func() bool { return !r.draining.Load() },
 			Current: func() (*policy.Set, keys.Directory) { return &r.service.Config().Set, r.service.Keys() },
 		}),

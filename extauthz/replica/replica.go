@@ -48,6 +48,8 @@ type Config struct {
 	Now func() time.Time
 	// LoadingKeys is called before the keys are read, which makes much garbage. It returns what to call after.
 	LoadingKeys func() (done func())
+	// Overlaps says that the replica which this one replaces may still be running.
+	Overlaps bool
 }
 
 // A Replica decides requests by the files in force. It is safe for concurrent use.
@@ -58,6 +60,7 @@ type Replica struct {
 	config   Config
 	pool     *memcached.Pool // nil with --memcached none
 	limiter  *counters.Limiter
+	state    *stateFile // nil without --state
 	service  *extauthz.Service
 	metrics  *metrics.Recorder
 	watchers watchers
@@ -81,7 +84,7 @@ func New(c Config) (*Replica, error) {
 	}
 	options := counters.Options{Log: r.Log, Memory: int64(c.Store.CounterMemory) << 20, Now: c.Now}
 	if r.pool != nil {
-		options.Store = r.pool
+		options.Nodes = r.pool.Stores()
 	}
 	r.limiter = counters.New(options)
 	r.service = extauthz.New(r.limiter, r.Log)
@@ -89,8 +92,13 @@ func New(c Config) (*Replica, error) {
 	if err = r.watchConfig(); err == nil {
 		err = r.watchKeys()
 	}
+	if path := c.Store.State; err == nil && path != "" {
+		if r.state, err = openState(path, c.Overlaps, r.limiter, r.Log); err != nil {
+			err = fmt.Errorf("--state %s: %w", path, err)
+		}
+	}
 	if err != nil {
-		r.Close()
+		r.release()
 		return nil, err
 	}
 	return r, nil
@@ -120,6 +128,9 @@ func (r *Replica) Check(ctx context.Context, req *check.Request, out *check.Repl
 		}
 		summary = d.Summary()
 		r.metrics.Record(summary, time.Since(began))
+		for other := range d.OtherShadowRefusals {
+			r.metrics.RecordAlso(other)
+		}
 		d.Reset(extauthz.Internal) // which lets go of the secret
 		decisions.Put(d)
 	}()
@@ -136,9 +147,35 @@ func (r *Replica) Refused(outcome extauthz.Outcome) {
 // Drain makes /readyz fail. Requests are still decided.
 func (r *Replica) Drain() { r.draining.Store(true) }
 
-// Close ends the replica's background work.
+// handOverTime bounds the work of stopping. With the default drain, it fits the 30 s that
+// Kubernetes allows before it kills a pod.
+const handOverTime = 20 * time.Second
+
+// Close stops the replica, once it has left its counts to those that go on or follow.
 func (r *Replica) Close() {
 	r.StopAdmin()
+	r.watchers.stop()
+	r.service.Retire()
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTime)
+	defer cancel()
+	if err := r.limiter.HandOver(ctx); err != nil {
+		r.Log.Warn("could not hand all of this replica's counts and blocks over to memcached", "error", err)
+	}
+	if r.state != nil {
+		r.state.close()
+	}
+	r.release()
+}
+
+// saveState makes a block or a reset outlast a crash.
+func (r *Replica) saveState() error {
+	if r.state == nil {
+		return nil
+	}
+	return r.state.save()
+}
+
+func (r *Replica) release() {
 	r.watchers.stop()
 	r.service.Close()
 	r.limiter.Close()

@@ -23,7 +23,8 @@ type StoreFlags struct {
 	MemcachedTLS      *bool         `name:"memcached-tls" help:"Connect over TLS."`
 	MemcachedCA       string        `name:"memcached-ca" placeholder:"FILE" single:"put all the authorities in one file" help:"Trust these authorities instead of the system's. Implies --memcached-tls."`
 	MemcachedAuthFile string        `placeholder:"FILE" single:"all the nodes get the same login" help:"A file holding USER:PASSWORD, as for memcached -Y."`
-	CounterMemory     megabytes     `default:"64" placeholder:"MB" help:"Megabytes (default 64) for counters whose subjects clients can invent, such as addresses."`
+	State             string        `placeholder:"FILE" single:"there is one for each replica" help:"Keep the counts, blocks and resets in this file, so that with --memcached none they outlive a restart."`
+	CounterMemory     megabytes     `default:"64" placeholder:"MB" help:"Megabytes (default 64) for the counters of addresses, header values and looked-up keys."`
 }
 
 // maxMegabytes is a terabyte. A larger number was meant as bytes.
@@ -62,7 +63,11 @@ func (f *StoreFlags) open(given *flags.Sources, log *slog.Logger) (*memcached.Po
 	if len(ignored) > 0 {
 		log.Warn("these settings have no effect with --memcached none", "settings", strings.Join(ignored, ", "))
 	}
-	log.Info("counting in this process alone: counts are not shared, and end with it")
+	if f.State == "" {
+		log.Info("counting in this process alone: counts are not shared, and end with it unless you add --state FILE")
+	} else {
+		log.Info("counting in this process alone: counts are not shared", "state", f.State)
+	}
 	return nil, nil
 }
 

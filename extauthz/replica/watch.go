@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/config"
 	"github.com/cupo-ratelimit/cupo/extauthz/internal/logging"
@@ -58,6 +59,7 @@ func watch[T any](r *Replica, file metrics.File, source *reload.Source[T], detai
 
 func (r *Replica) watchConfig() error {
 	path := r.config.Config
+	var details []slog.Attr
 	return watch(r, metrics.ConfigFile, &reload.Source[*config.Config]{
 		Paths: func() []string {
 			if inForce := r.service.Config(); inForce != nil {
@@ -72,8 +74,16 @@ func (r *Replica) watchConfig() error {
 			}
 			return next, err
 		},
-		Apply: r.service.SetConfig,
-	}, nil)
+		Apply: func(next *config.Config) {
+			details = nil
+			if inForce := r.service.Config(); inForce != nil {
+				if ended := next.EndsCountersOf(&inForce.Set); len(ended) > 0 {
+					details = []slog.Attr{slog.String("counters_restarted", strings.Join(ended, ", "))}
+				}
+			}
+			r.service.SetConfig(next)
+		},
+	}, &details)
 }
 
 func (r *Replica) watchKeys() error {

@@ -42,9 +42,6 @@ func (w *world) check() error {
 	return nil
 }
 
-// resultsMayBeGone says whether an item may have dropped the results of a log entry this old.
-func (w *world) resultsMayBeGone(age time.Duration) bool { return age+w.Skew+ms >= 500*ms }
-
 // checkError allows an error only where a fault accounts for it.
 func (w *world) checkError(r *request) error {
 	took := r.ended - r.began
@@ -52,7 +49,7 @@ func (w *world) checkError(r *request) error {
 	case r.err == nil || r.unanswered:
 	case errors.Is(r.err, context.DeadlineExceeded) && took > w.Deadline:
 	case errors.Is(r.err, counters.ErrUnavailable) && w.Fallback == counters.Fail && r.disconnected:
-	case errors.Is(r.err, counters.ErrContended) && w.resultsMayBeGone(took):
+	case errors.Is(r.err, counters.ErrContended) && (w.losses > 0 || r.disconnected): // a log entry went with its item
 	default:
 		return fmt.Errorf("failed without cause after %s: %w", took, r.err)
 	}
@@ -67,11 +64,10 @@ func (w *world) checkResults(r *request) error {
 	refused := false
 	for _, c := range r.charges {
 		refused = refused || c.Result.Refused
-		if c.Result.Refused && c.Result.Used+c.Cost <= c.Limit || r.admitted && c.Result.Used > c.Limit {
+		if c.Result.Refused && c.Result.Used+c.Cost <= c.Limit || r.admitted && c.Cost > 0 && c.Result.Used > c.Limit && !r.disconnected {
 			return fmt.Errorf("admitted %t with %+v, under a limit of %d", r.admitted, c.Result, c.Limit)
 		}
-		// A merge can pass on a lead that its replica followed, so each other clock may add one.
-		if c.Result.Wait > w.Window+min(w.Skew, maxFollowedSkew*time.Duration(len(w.started)-1))+ms {
+		if c.Result.Wait > w.longestWait(c) {
 			return fmt.Errorf("locked out for %s", c.Result.Wait)
 		}
 	}
@@ -79,6 +75,18 @@ func (w *world) checkResults(r *request) error {
 		return fmt.Errorf("admitted %t, but a counter refused: %t", r.admitted, refused)
 	}
 	return nil
+}
+
+func (w *world) longestWait(c counters.Charge) time.Duration {
+	wait := w.Window
+	if w.Algorithm == "bucket" { // what is overdrawn comes back first
+		wait = max(wait, w.Window*time.Duration(c.Result.Used+c.Cost)/time.Duration(c.Limit))
+	}
+	if w.Skew > maxFollowedSkew && w.Skew > wait {
+		// A merge can pass on a lead that its replica followed, so each other clock may add one.
+		return wait + maxFollowedSkew*time.Duration(len(w.started)-1) + ms
+	}
+	return wait + w.Skew + ms
 }
 
 // mayHaveCounted says whether r's cost may be in the count that the observer was told of.
@@ -91,10 +99,10 @@ func (w *world) mayHaveCounted(r, observer *request) bool {
 	case r.admitted, r.disconnected, errors.Is(r.err, counters.ErrContended):
 		return true
 	}
-	// The first item holds the charge until its refund. A merge may undo the refund, and the
-	// refund misses a charge whose expiry has passed, or was moved back.
-	refundHolds := w.failures+w.losses == 0 && w.Window == day && w.Skew <= maxFollowedSkew
-	return w.SecondItem && (!refundHolds || r.ended >= observer.began-w.maxCacheAge())
+	// A request that a later item refused, or that ran out of time, holds its charge until its
+	// refund. That is dropped after a merge, and misses a charge whose expiry has passed.
+	refundHolds := w.failures+w.losses == 0 && w.Window == day
+	return (w.SecondItem || r.err != nil) && (!refundHolds || r.ended >= observer.began-w.maxCacheAge())
 }
 
 // maxCacheAge is how out of date a refusal from a cached copy may be.
@@ -112,9 +120,9 @@ func (w *world) checkNothingCountsTwice(all []answer) error {
 			if w.mayHaveCounted(other.request, a.request) {
 				most += other.cost
 			}
-			most += other.cost * other.doubtfulAppends // see watchAppends
 		}
-		if a.answered() && a.Used > most {
+		// A replica with no node adds what it presumes that the others admit.
+		if a.answered() && a.Used > most && (!a.disconnected || a.cost == 0 || w.Replicas == 1 && !w.ReplicaRestarts) {
 			return fmt.Errorf("counted twice: %s was told of %d used, when at most %d had been charged", a.name, a.Used, most)
 		}
 	}
@@ -122,13 +130,13 @@ func (w *world) checkNothingCountsTwice(all []answer) error {
 }
 
 // quotas is how many times over a limit may be spent in one window: once, once more for
-// each loss, and once by each replica if they counted without the node.
+// each loss, and once by each replica if they may have counted apart.
 func (w *world) quotas() int64 {
-	served := w.started[:len(w.started)-1] // less the auditor
-	if slices.ContainsFunc(served, func(r *replica) bool { return r.limiter.Stats().LocalDecisions > 0 }) {
-		return int64(len(served))
+	served := len(w.started) - 1 // less the auditor
+	if w.failures > 0 {
+		return int64(served)
 	}
-	return int64(min(1+w.losses, len(served)))
+	return int64(min(1+w.losses, served))
 }
 
 // capacity is the most that one quota admits within a span of time.
@@ -145,11 +153,8 @@ func (w *world) capacity(limit int64, span time.Duration) int64 {
 	return limit * int64(span/w.Window+2) // the span may begin at one window's end
 }
 
-// skewEndsWindows says whether skew alone can free quota within the run. Each write from
-// the future is moved back, which brings its windows' ends and its buckets' tokens forward.
-func (w *world) skewEndsWindows() bool {
-	return w.Skew > maxFollowedSkew && (w.Window < day || w.Algorithm == "bucket")
-}
+// skewEndsWindows says whether the clocks differ by so much that each replica finds the others' windows over.
+func (w *world) skewEndsWindows() bool { return w.Skew > max(maxFollowedSkew, w.Window) }
 
 func (w *world) checkBound(all []answer, limit int64) error {
 	if w.skewEndsWindows() {
@@ -176,21 +181,28 @@ func (w *world) checkBound(all []answer, limit int64) error {
 }
 
 // checkNoCountIsLost needs a window that outlasts the run. With one quota, each admission
-// counts all those before it. With more, the audit finds the most that a live replica saw.
+// counts all those before it. With more, the audit still finds all that live replicas admitted.
 func (w *world) checkNoCountIsLost(all []answer) error {
-	if w.Window < day || w.skewEndsWindows() {
+	if w.Window < day {
 		return nil
 	}
-	exact := w.quotas() == 1
+	// A replica that knows of no fault starts a lost item again, and records nothing. Then
+	// only the higher of the two counts is kept.
+	summed := !w.Evictions && !(w.ReplicaRestarts && w.failures > 0)
 	for _, a := range all {
 		least, audit := a.cost, slices.Contains(w.audits, a.request)
+		byReplica := map[*replica]int64{}
 		for _, earlier := range all {
 			switch {
 			case !earlier.passed() || earlier.ended >= a.began:
-			case exact:
+			case w.quotas() == 1:
 				least += earlier.cost
-			case audit && !earlier.replica.killed && !w.SecondItem: // a refund lowers a count
-				least = max(least, earlier.Used)
+			case !audit || earlier.replica.killed || earlier.inDoubt:
+			case summed:
+				least += earlier.cost
+			default:
+				byReplica[earlier.replica] += earlier.cost
+				least = max(least, byReplica[earlier.replica])
 			}
 		}
 		if a.passed() && a.Used < least || audit && !a.passed() {

@@ -16,14 +16,26 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, bug := range []struct{ name, file, right, wrong, complaint string }{
 		{
 			"a write sent twice", "../../commit.go",
-			"return ErrContended // the entry counted",
-			"return nil // and the commit tries again, though the entry counted",
+			"if c.inDoubt {",
+			"if c.inDoubt = false; c.inDoubt {",
 			"counted twice",
 		},
 		{
-			"a merge that adds", "../state/item.go",
-			"c.hits = slices.Clone(c.hits)",
-			"c.hits = slices.Clone(c.hits); if found && c.algorithm != Sliding { c.used += it.counters[i].used }",
+			"a merge that adds", "../state/merge.go",
+			"return theirs, theirs.withoutExpiredHits(now).used > ours.withoutExpiredHits(now).used",
+			"if ours.algorithm != Sliding { theirs.used += ours.used }; return theirs, true",
+			"counted twice",
+		},
+		{
+			"a merge that ignores the ledger", "../state/merge.go",
+			"ours.addFrom(theirs, weLack, now, limit)",
+			"_ = theirs",
+			"a count was lost",
+		},
+		{
+			"a request that is given up on and not refunded", "../../take.go",
+			"l.refund(t.ops)\n",
+			"\n",
 			"counted twice",
 		},
 		{

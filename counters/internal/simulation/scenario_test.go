@@ -20,17 +20,19 @@ const (
 
 // A scenario is the limits of one run, and the kinds of fault that it meets.
 type scenario struct {
-	Replicas   int
-	Algorithm  string
-	Window     time.Duration // a second, or a day, which outlasts the run
-	Limit      int64         // the account's; each of its two keys has two thirds of it
-	SecondItem bool          // a limit on everyone too, whose refusals lead to refunds
-	Fallback   counters.Fallback
-	Deadline   time.Duration // of each request
+	Replicas, Nodes int
+	Algorithm       string
+	Window          time.Duration // a second, or a day, which outlasts the run
+	Limit           int64         // the account's; each of its two keys has two thirds of it
+	SecondItem      bool          // a limit on everyone too, whose refusals lead to refunds
+	Fallback        counters.Fallback
+	Deadline        time.Duration // of each request
 
 	LostCommands    bool // lost on the way there or back, or held up past their connection's end
 	LateCommands    bool
-	Outages         bool // one replica is cut off from the node
+	ReorderingProxy bool // a read-back overtakes its write
+	Cuts            bool // one replica is cut off from one node
+	NodeFreezes     bool
 	NodeRestarts    bool
 	Evictions       bool
 	ReplicaRestarts bool
@@ -43,12 +45,17 @@ func upTo(random *rand.Rand, most time.Duration) time.Duration {
 	return time.Duration(random.Int64N(int64(most) + 1))
 }
 
+func drawAlgorithm(random *rand.Rand) string {
+	return pick(random, "first-request", "calendar", "sliding", "bucket")
+}
+
 // drawScenario turns most faults off, because each one loosens the bounds that hold.
 func drawScenario(random *rand.Rand) scenario {
 	sometimes := func() bool { return random.IntN(4) == 0 }
 	return scenario{
 		Replicas:   pick(random, 1, 2, 3, 3, 4),
-		Algorithm:  pick(random, "first-request", "calendar", "sliding", "bucket"),
+		Nodes:      pick(random, 1, 1, 2, 3),
+		Algorithm:  drawAlgorithm(random),
 		Window:     pick(random, time.Second, day, day),
 		Limit:      pick[int64](random, 9, 30, 120, 600),
 		SecondItem: sometimes(),
@@ -57,7 +64,9 @@ func drawScenario(random *rand.Rand) scenario {
 
 		LostCommands:    sometimes(),
 		LateCommands:    sometimes(),
-		Outages:         sometimes(),
+		ReorderingProxy: sometimes(),
+		Cuts:            sometimes(),
+		NodeFreezes:     sometimes(),
 		NodeRestarts:    sometimes(),
 		Evictions:       sometimes(),
 		ReplicaRestarts: sometimes(),

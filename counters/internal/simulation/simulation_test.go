@@ -1,5 +1,6 @@
-// Package simulation_test runs real Limiters on a virtual clock, over a network and a
-// node that fail at random, and checks their answers against docs/guarantees.md.
+// Package simulation_test runs real Limiters on a virtual clock, over a network and nodes
+// that fail, and checks their answers against docs/guarantees.md. TestSeeds mixes faults at
+// random. The tests in promises_test.go each follow one fault, whose bound is tighter.
 //
 // Everything follows from a seed. To replay one and read its trace:
 //
@@ -14,7 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var onlySeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
+var (
+	onlySeed  = flag.Uint64("seed", 0, "run only this seed, and print its trace")
+	seedCount = flag.Uint64("seeds", 400, "how many seeds TestSeeds runs")
+)
 
 func TestSeeds(t *testing.T) {
 	if *onlySeed != 0 {
@@ -23,7 +27,7 @@ func TestSeeds(t *testing.T) {
 		wantGuaranteesKept(t, w)
 		return
 	}
-	seeds := uint64(400)
+	seeds := *seedCount
 	if testing.Short() {
 		seeds = 40
 	}

@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"context"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
@@ -12,23 +13,24 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters/memstore"
 )
 
-// A world is one run: a node, its replicas, and a record of all that happened.
+// A world is one run: some nodes, their replicas, and a record of all that happened.
 type world struct {
 	scheduler
 	scenario
 	seed   uint64
 	random *rand.Rand
 	began  time.Time
-	node   *memstore.Server
+	nodes  []*memstore.Server
+	down   map[*memstore.Server]bool
 	byKey  [2][]*counter
-	items  []string // the names that the node has been asked for
+	items  []string // the names that the nodes have been asked for
 
 	running  []*replica
-	started  []*replica // with those since killed
+	started  []*replica // with those since stopped
 	requests []*request
 	audits   []*request // the last reads, by a new replica
-	losses   int        // times that the node lost items
-	failures int        // connections that broke
+	losses   int        // times that a node lost items
+	failures int        // links that broke
 	calm     bool       // the faults are over
 	trace    []string
 }
@@ -42,38 +44,84 @@ type request struct {
 	counters []*counter
 	cost     int64
 
-	began, ended    time.Duration
-	charges         []counters.Charge
-	admitted        bool
-	err             error
-	disconnected    bool  // its replica was without the node at some time meanwhile
-	doubtfulAppends int64 // of its replica, meanwhile
-	unanswered      bool  // its replica was killed meanwhile
+	began, ended time.Duration
+	charges      []counters.Charge
+	admitted     bool
+	err          error
+	disconnected bool // its replica was without some node at some time meanwhile
+	inDoubt      bool // a write of its replica's got no reply meanwhile
+	unanswered   bool // its replica was killed meanwhile
 }
 
-// simulate plays out a seed: traffic with faults, then calm, then an audit.
-func simulate(t *testing.T, seed uint64) *world {
+// play starts the nodes and replicas of a seed's scenario, and runs a story among them.
+func play(t *testing.T, seed uint64, draw func(*rand.Rand) scenario, story func(*world)) *world {
 	t.Helper()
-	w := &world{seed: seed, random: rand.New(rand.NewPCG(seed, 0))}
-	w.scenario = drawScenario(w.random)
+	w := &world{seed: seed, random: rand.New(rand.NewPCG(seed, 0)), down: map[*memstore.Server]bool{}}
+	w.scenario = draw(w.random)
 	var err error
 	if w.byKey, err = w.counters(); err != nil {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(*testing.T) {
-		w.began, w.node = time.Now(), memstore.NewServer(time.Now)
-		for range w.Replicas {
-			w.running = append(w.running, w.startReplica())
+		w.began = time.Now()
+		for range w.Nodes {
+			w.addNode()
 		}
-		w.scheduleFaults(w.scheduleTraffic())
+		w.after("the story", 0, func() {
+			for range w.Replicas {
+				w.running = append(w.running, w.startReplica(w.nodes))
+			}
+			story(w)
+		})
 		w.run()
-		w.calm = true
-		w.audit()
 		for _, r := range w.started {
 			r.limiter.Close()
 		}
 	})
 	return w
+}
+
+func (w *world) addNode() {
+	// The seed is in the name, so that the items have another first choice in each run.
+	w.nodes = append(w.nodes, memstore.NewServer(fmt.Sprint("node ", w.seed, ".", len(w.nodes)), time.Now))
+}
+
+// fail takes a node away from every replica.
+func (w *world) fail(node *memstore.Server, losesItems bool) {
+	if w.down[node] = true; losesItems {
+		w.losses++
+		node.Restart()
+	}
+	for l := range w.linksTo(node) {
+		l.disconnect()
+	}
+}
+
+// revive brings a node back. Each replica finds that out in its own time.
+func (w *world) revive(node *memstore.Server) {
+	w.down[node] = false
+	for l := range w.linksTo(node) {
+		l.reconnectWithin(250 * ms)
+	}
+}
+
+func (w *world) linksTo(node *memstore.Server) iter.Seq[*link] {
+	return func(yield func(*link) bool) {
+		for _, r := range w.started {
+			for _, l := range r.links {
+				if l.node == node && !yield(l) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// settle waits until nothing else is going on.
+func (w *world) settle() {
+	for w.sleep("the story", 0); len(w.sleepers) > 0; {
+		w.sleep("the story", 20*ms)
+	}
 }
 
 func (w *world) elapsed() time.Duration { return time.Since(w.began) }
@@ -83,81 +131,18 @@ func (w *world) note(format string, args ...any) {
 }
 
 // scheduleTraffic sends bursts of requests, so that they share commits and conflict.
-func (w *world) scheduleTraffic() (lasts time.Duration) {
-	for i := range requestsPerRun {
+func (w *world) scheduleTraffic(requests int, draw func() (to *replica, of []*counter, cost int64)) (lasts time.Duration) {
+	for i := range requests {
 		if lasts += upTo(w.random, pick(w.random, 0, ms, 3*ms, 10*ms)); w.random.IntN(25) == 0 {
 			lasts += upTo(w.random, 700*ms)
 		}
-		name := fmt.Sprint("request ", i)
+		name := fmt.Sprint("request ", len(w.requests)+i)
 		w.after(name, lasts, func() {
-			w.send(name, pick(w.random, w.running...), pick(w.random, w.byKey[:]...), pick[int64](w.random, 0, 1, 1, 1, 1, 1, 2, 3))
+			to, of, cost := draw()
+			w.send(name, to, of, cost)
 		})
 	}
 	return lasts
-}
-
-// scheduleFaults makes each of the scenario's faults happen once or twice.
-func (w *world) scheduleFaults(within time.Duration) {
-	for _, fault := range []struct {
-		name    string
-		enabled bool
-		cause   func()
-	}{
-		{"outage", w.Outages, func() { w.disconnect(pick(w.random, w.running...)) }},
-		{"node restart", w.NodeRestarts, w.restartNode},
-		{"eviction", w.Evictions, w.evict},
-		{"replica restart", w.ReplicaRestarts, w.restartReplica},
-	} {
-		for i := range 1 + w.random.IntN(2) {
-			if name := fmt.Sprint(fault.name, " ", i); fault.enabled {
-				w.after(name, upTo(w.random, within), func() {
-					w.note("%s", name)
-					fault.cause()
-				})
-			}
-		}
-	}
-}
-
-func (w *world) restartNode() {
-	w.losses++
-	w.node.Restart()
-	for _, r := range w.running {
-		w.disconnect(r)
-	}
-}
-
-func (w *world) evict() {
-	if len(w.items) > 0 {
-		w.losses++
-		w.node.Evict(pick(w.random, w.items...))
-	}
-}
-
-func (w *world) restartReplica() {
-	i := w.random.IntN(len(w.running))
-	old := w.running[i]
-	old.killed = true
-	w.disconnect(old)
-	w.running[i] = w.startReplica()
-}
-
-// audit has a new replica read every counter. After a node's restart the others have
-// refilled it by themselves, but they learn of an eviction only when they are asked.
-func (w *world) audit() {
-	read := func(r *replica, key int) (sent *request) {
-		name := fmt.Sprintf("audit of key %d by %s", key, r.name)
-		w.after(name, ms, func() { sent = w.send(name, r, w.byKey[key], 0) })
-		w.run()
-		return sent
-	}
-	if w.Evictions {
-		for _, r := range w.running {
-			read(r, 0)
-		}
-	}
-	auditor := w.startReplica()
-	w.audits = []*request{read(auditor, 0), read(auditor, 1)}
 }
 
 func (w *world) send(name string, to *replica, of []*counter, cost int64) *request {
@@ -169,14 +154,14 @@ func (w *world) send(name string, to *replica, of []*counter, cost int64) *reque
 	}
 	w.requests = append(w.requests, r)
 	w.note("%s asks %s for %d of %s", name, to.name, cost, of[0].name)
-	wasDown, disconnections, doubtfulAppends := to.down, to.disconnections, to.doubtfulAppends
+	wasDown, disconnections, doubtfulWrites := to.anyLinkDown(), to.disconnections, to.doubtfulWrites
 
 	reservation, err := to.limiter.Take(r, r.charges, w.Fallback)
 
 	w.sleep(name, 0)
 	r.ended, r.admitted, r.err = w.elapsed(), reservation.Admitted, err
 	r.disconnected, r.unanswered = wasDown || to.disconnections != disconnections, to.killed
-	r.doubtfulAppends = int64(to.doubtfulAppends - doubtfulAppends)
+	r.inDoubt = to.doubtfulWrites != doubtfulWrites
 	var used []int64
 	for _, charge := range r.charges {
 		used = append(used, charge.Result.Used)
@@ -188,7 +173,7 @@ func (w *world) send(name string, to *replica, of []*counter, cost int64) *reque
 // Err makes a request its own context. The Limiter calls it before it queues each op, so
 // sleeping here fixes the order in which requests that one commit woke reach their next item.
 func (r *request) Err() error {
-	r.world.sleep(r.name, 0)
+	r.replica.sleep(r.name, 0)
 	if !r.world.calm && r.world.elapsed()-r.began > r.world.Deadline {
 		return context.DeadlineExceeded
 	}

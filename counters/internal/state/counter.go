@@ -56,6 +56,7 @@ type counter struct {
 	hits      []hit // Sliding: what makes up used, oldest first
 	// Bucket: at the time refilledAt, the fraction part/Window of the next token was back.
 	refilledAt, part int64
+	ledger           *ledger // nil, unless it was charged while replicas might have been counting apart
 }
 
 // A hit is an amount that counts until it expires.
@@ -137,21 +138,21 @@ func (c *counter) charge(now int64, l *Limit, cost int64) {
 	}
 }
 
-// refund undoes a charge that left the counter expiring at chargedUntil. It does
-// nothing once that charge has stopped counting, so no later window gains by it.
-func (c *counter) refund(now int64, l *Limit, cost, chargedUntil int64) {
+// refund undoes a charge that left the counter expiring at chargedUntil, and says whether
+// it did. It does nothing once that charge has stopped counting, so no later window gains.
+func (c *counter) refund(now int64, l *Limit, cost, chargedUntil int64) bool {
 	if chargedUntil <= now || c.used < cost || c.reset > l.Reset {
-		return
+		return false
 	}
 	switch l.Algorithm {
 	case FirstRequest, Calendar:
 		if c.expires != chargedUntil {
-			return
+			return false
 		}
 	case Sliding:
 		i := slices.IndexFunc(c.hits, func(h hit) bool { return h.expires >= chargedUntil })
 		if i < 0 || c.hits[i].amount < cost {
-			return
+			return false
 		}
 		if c.hits[i].amount -= cost; c.hits[i].amount == 0 {
 			c.hits = slices.Delete(c.hits, i, i+1)
@@ -165,17 +166,7 @@ func (c *counter) refund(now int64, l *Limit, cost, chargedUntil int64) {
 	if c.used -= cost; c.used == 0 {
 		c.expires = now
 	}
-}
-
-// supersedes says whether a merge prefers c to another open copy of the same counter.
-func (c *counter) supersedes(other *counter, now int64) bool {
-	switch {
-	case c.reset != other.reset:
-		return c.reset > other.reset
-	case c.algorithm == Bucket:
-		return c.expires > other.expires // the emptier bucket is full later
-	}
-	return c.withoutExpiredHits(now).used > other.withoutExpiredHits(now).used
+	return true
 }
 
 func (l *Limit) windowEnd(now int64) int64 {

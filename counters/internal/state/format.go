@@ -5,11 +5,12 @@ const maxItemSize = 512 << 10
 
 // Compact encodes the item to replace previous in the store, with an empty log. It drops
 // old entry results, by previous's time, as this replica's clock may lead their writers'.
-// If the item is too large, it joins its sliding counters' hits in pairs.
+//
+// If the item is too large, it joins its sliding counters' hits in pairs, and halves the
+// ledgers. Only a raised limit or a fault on hundreds of replicas makes that happen.
 func (it *Item) Compact(buffer []byte, previous *Item) []byte {
 	it.KeptUntil, it.results = max(it.KeptUntil, previous.KeptUntil), it.results.recent(previous.Written)
 	buffer = it.Encode(buffer)
-	// Only a raised limit makes an item this large, and eight halvings are more than it needs.
 	for halvings := 0; halvings < 8 && len(buffer) > maxItemSize; halvings++ {
 		for i := range it.counters {
 			c := &it.counters[i]
@@ -17,7 +18,7 @@ func (it *Item) Compact(buffer []byte, previous *Item) []byte {
 			for j, h := range c.hits {
 				halved = appendHit(halved, h, j%2 == 1)
 			}
-			c.hits = halved
+			c.hits, c.ledger = halved, c.ledger.halved()
 		}
 		buffer = it.Encode(buffer)
 	}
@@ -31,14 +32,23 @@ func (it *Item) Compact(buffer []byte, previous *Item) []byte {
 //	  first-request, calendar: used, expires
 //	  bucket:                  used, expires, refilledAt, part
 //	  sliding:                 count of hits, and for each: expires, amount
+//	and in format 2, sections for the ledgers and the listed counters
 func (it *Item) Encode(buffer []byte) []byte {
-	b := appendNumber(appendID(beginFrame(buffer), it.Generation), it.Written)
+	b := appendNumber(appendID(beginFrame(buffer, format1), it.Generation), it.Written)
 	b = appendTime(b, it.KeptUntil, it.Written)
 	b = appendTime(b, max(it.spilledUntil, it.Written), it.Written)
-	b = append(appendNumber(b, len(it.results)), it.results...)
+	b = appendBytes(b, []byte(it.results))
 	b = appendNumber(b, len(it.counters))
+	var ledgers []byte
 	for i := range it.counters {
-		b = it.counters[i].encode(b, it.Written)
+		c := &it.counters[i]
+		if b = c.encode(b, it.Written); c.ledger != nil {
+			ledgers = c.ledger.encode(appendNumber(ledgers, i))
+		}
+	}
+	if listed := it.encodeListed(); len(ledgers)+len(listed) > 0 {
+		b = appendNumber(appendSection(appendSection(b, ledgersSection, ledgers), spilledSection, listed), endOfSections)
+		b[1] = format2
 	}
 	return endFrame(b)
 }
@@ -64,20 +74,7 @@ func (c *counter) encode(b []byte, written int64) []byte {
 // Decode reads a stored value into the item's memory and replays its log, whose size it
 // returns. After an error the item is empty.
 func (it *Item) Decode(value []byte) (logSize int, err error) {
-	r, log, err := cutFrame(value)
-	it.Generation, it.Written = r.id(), r.number(0, maxField)
-	it.KeptUntil, it.spilledUntil = r.time(it.Written), r.time(it.Written)
-	it.results = append(it.results[:0], r.bytes(r.count())...)
-	it.counters = resized(it.counters, r.count())
-	for i := range it.counters {
-		it.counters[i].decode(&r, it.Written)
-		if i > 0 && it.counters[i].id <= it.counters[i-1].id {
-			r.fail()
-		}
-	}
-	if err == nil && (r.bad || r.more()) {
-		err = errCorrupt
-	}
+	log, err := it.decodeFirstFrame(value)
 	if err == nil {
 		err = it.replay(log)
 	}
@@ -86,6 +83,36 @@ func (it *Item) Decode(value []byte) (logSize int, err error) {
 		return 0, err
 	}
 	return len(log), nil
+}
+
+func (it *Item) decodeFirstFrame(value []byte) (rest []byte, err error) {
+	r, rest, err := cutFrame(value)
+	it.Generation, it.Written = r.id(), r.number(0, maxField)
+	it.KeptUntil, it.spilledUntil = r.time(it.Written), r.time(it.Written)
+	it.results = append(it.results[:0], r.bytes(r.count())...)
+	it.listed, it.counters = nil, resized(it.counters, r.count())
+	for i := range it.counters {
+		it.counters[i].decode(&r, it.Written)
+		if i > 0 && it.counters[i].id <= it.counters[i-1].id {
+			r.fail()
+		}
+	}
+	r.sections(func(kind section, body *reader) {
+		for kind == ledgersSection && body.more() {
+			if i, l := body.number(0, maxField), decodeLedger(body); i < int64(len(it.counters)) {
+				it.counters[i].ledger = l
+			} else {
+				body.fail()
+			}
+		}
+		if kind == spilledSection {
+			it.decodeListed(body)
+		}
+	})
+	if err == nil && (r.bad || r.more()) {
+		err = errCorrupt
+	}
+	return rest, err
 }
 
 func (c *counter) decode(r *reader, written int64) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math"
 )
 
 // Whatever is stored is a series of frames:
@@ -12,11 +13,15 @@ import (
 //
 // Fixed-size numbers are little-endian. Later versions must keep this envelope,
 // as it is how this one tells their items from damaged ones.
+//
+// Format 2 is format 1 with sections, and with more values for some fields. A frame takes
+// the lowest version that can express it, so ordinary counting pays nothing for the rest.
 const (
-	frameMagic    = 'C'
-	formatVersion = 1
-	frameHead     = 6
-	frameTail     = 4
+	frameMagic = 'C'
+	format1    = 1
+	format2    = 2
+	frameHead  = 6
+	frameTail  = 4
 )
 
 var (
@@ -27,8 +32,8 @@ var (
 )
 
 // beginFrame starts a frame in buffer, dropping what was there.
-func beginFrame(buffer []byte) []byte {
-	return append(buffer[:0], frameMagic, formatVersion, 0, 0, 0, 0)
+func beginFrame(buffer []byte, version byte) []byte {
+	return append(buffer[:0], frameMagic, version, 0, 0, 0, 0)
 }
 
 func endFrame(frame []byte) []byte {
@@ -45,10 +50,10 @@ func cutFrame(value []byte) (payload reader, rest []byte, err error) {
 	if end+frameTail > int64(len(value)) || crc32.Checksum(value[:end], castagnoli) != binary.LittleEndian.Uint32(value[end:]) {
 		return reader{}, nil, errCorrupt
 	}
-	if value[1] > formatVersion {
+	if value[1] > format2 {
 		return reader{}, nil, ErrNewer
 	}
-	return reader{rest: value[frameHead:end]}, value[end+frameTail:], nil
+	return reader{rest: value[frameHead:end], version: value[1]}, value[end+frameTail:], nil
 }
 
 // maxField bounds every stored time and amount, so that sums cannot overflow.
@@ -57,8 +62,9 @@ const maxField = 1 << 50
 // A reader reads a payload's fields. Once one is missing or out of range, the reader is
 // bad and gives the least allowed values, so that callers need check only at the end.
 type reader struct {
-	rest []byte
-	bad  bool
+	rest    []byte
+	bad     bool
+	version byte // of the frame
 }
 
 func (r *reader) fail() { r.rest, r.bad = nil, true }
@@ -102,6 +108,45 @@ func (r *reader) count() int { return int(r.number(0, int64(len(r.rest)))) }
 func (r *reader) id() uint64 { return binary.LittleEndian.Uint64(r.bytes(8)) }
 
 func (r *reader) algorithm() Algorithm { return Algorithm(r.number(1, int64(Bucket))) }
+
+// A section is an optional part of a frame: its kind, its length and its bytes. A list of
+// them ends with the kind 0. A reader skips the kinds that it does not know, so a later
+// release can add one without a new version, if no decision depends on it.
+type section uint8
+
+const (
+	endOfSections section = iota
+	ledgersSection
+	spilledSection
+	writerSection
+	mergeSection
+)
+
+// appendSection leaves out a section that is empty.
+func appendSection(b []byte, kind section, body []byte) []byte {
+	if len(body) == 0 {
+		return b
+	}
+	return appendBytes(appendNumber(b, kind), body)
+}
+
+// sections calls read with each section, of which a frame of format 1 has none.
+func (r *reader) sections(read func(section, *reader)) {
+	for r.version >= format2 {
+		kind := section(r.number(0, math.MaxUint8))
+		if kind == endOfSections {
+			return
+		}
+		body := reader{rest: r.bytes(r.count())}
+		if read(kind, &body); body.bad {
+			r.fail()
+		}
+	}
+}
+
+func appendBytes[T string | []byte](b []byte, field T) []byte {
+	return append(appendNumber(b, len(field)), field...)
+}
 
 func appendNumber[N ~int64 | ~int | ~uint8](b []byte, n N) []byte {
 	return binary.AppendUvarint(b, uint64(n))

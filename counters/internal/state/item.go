@@ -6,25 +6,20 @@ import (
 	"unsafe"
 )
 
-const (
-	// MaxSkew is how far another replica's clock may lead and still be followed.
-	MaxSkew = 5000
-	// An item is full once its counters may grow to fullSize stored bytes, at these estimates.
-	fullSize    = 32 << 10
-	counterSize = 32
-	hitSize     = 2
-)
+// MaxSkew is how far another replica's clock may lead and still be followed.
+const MaxSkew = 5000
 
 // An Item is the counters that change together, in one atomic write.
 type Item struct {
-	// Generation is a random number, drawn when the item is created. A copy of another
-	// generation comes from before a loss, and may hold charges that this one lacks.
+	// Generation names one unbroken history. It is drawn anew whenever two histories may
+	// part or meet: when an item is created, changed without the store, or merged.
 	Generation uint64
 	Written    int64 // the time of the last change
 	KeptUntil  int64 // the store was asked to keep the item until then
 	// spilledUntil is when the last Spilled counter expires. The item does not list them,
 	// so until then it treats every new Inline counter as one that may have spilled.
 	spilledUntil int64
+	listed       []listed  // sorted by id, and replaced rather than changed
 	counters     []counter // sorted by id
 	results      entryResults
 }
@@ -32,6 +27,17 @@ type Item struct {
 // TimeAt is the time at which to apply an op: never before the last change, so that a
 // window does not reopen as requests go back and forth between two replicas' clocks.
 func (it *Item) TimeAt(clock int64) int64 { return max(clock, it.Written) }
+
+// NewGeneration makes a Generation, or an [ItemOp.Writer], from the clock and a random
+// number. Later ones are greater.
+func NewGeneration(clock int64, random uint64) uint64 {
+	return uint64(clock)<<randomBits | random>>(64-randomBits)
+}
+
+const randomBits = 22
+
+// Born is when the item's generation was drawn.
+func (it *Item) Born() int64 { return int64(it.Generation >> randomBits) }
 
 func (it *Item) find(id uint64) (i int, found bool) {
 	i = sort.Search(len(it.counters), func(i int) bool { return it.counters[i].id >= id })
@@ -63,17 +69,20 @@ func (it *Item) Check(op *ItemOp, now int64) (shadowRefused bool) {
 	for i := range op.Counters {
 		c := &op.Counters[i]
 		current, open := it.counterFor(c, now)
-		c.Misplaced = c.Placement == Spilled && open || c.Placement == Inline && !open && it.full(c, now)
-		c.Result = Result{}
+		c.Misplaced, c.Result = open && c.Placement.Elsewhere(), Result{}
+		if c.Placement == Inline && !open {
+			c.HasRoom = !it.full(c, now)
+			c.Misplaced = !c.HasRoom || it.mayHaveSpilled(c.ID, now)
+		}
 		switch {
 		case c.Misplaced || c.Algorithm == Calendar && c.CalendarEnd <= now:
 			op.Outcome = Retry
-		case c.Placement != Spilled:
+		case !c.Placement.Elsewhere():
 			c.ChargedUntil, c.Result = 0, current.check(now, &c.Limit, c.Cost)
 		}
 		if c.Result.Refused && c.Shadow {
 			shadowRefused = true
-		} else if c.Result.Refused {
+		} else if c.Result.Refused && op.Action != Overdraw {
 			op.Outcome = max(op.Outcome, Refused)
 		}
 	}
@@ -83,91 +92,95 @@ func (it *Item) Check(op *ItemOp, now int64) (shadowRefused bool) {
 // Apply carries out op, and says whether that changed the item. It is the only place
 // where a request changes counters.
 func (it *Item) Apply(op *ItemOp, now int64) (changed bool) {
-	shadowRefused := false
-	if op.Action != Refund {
-		if shadowRefused = it.Check(op, now); op.Outcome != Fits || op.Action == Peek {
-			return false
+	if op.Action == Refund {
+		return it.refund(op, now)
+	}
+	shadowRefused := it.Check(op, now)
+	if op.Outcome != Fits || op.Action == Peek {
+		return false
+	}
+	op.Generation = it.Generation
+	for i := range op.Counters {
+		c := &op.Counters[i]
+		fits := !c.Result.Refused && (!c.Shadow || !shadowRefused || !op.jointShadows)
+		if c.Placement.Elsewhere() {
+			changed = it.noteSpilled(c) || changed
+		} else if c.Cost != 0 && (fits || op.Action == Overdraw) {
+			it.charge(c, op.Writer, now)
+			changed = true
 		}
 	}
-	for i := range op.Counters {
-		switch c := &op.Counters[i]; {
-		case c.Placement == Spilled:
-			if op.Action == Charge && c.ChargedUntil > it.spilledUntil {
-				it.spilledUntil, it.Written, changed = c.ChargedUntil, now, true
-			}
-		case c.Cost != 0 && (!c.Shadow || !shadowRefused):
-			current, _ := it.counterFor(c, now)
-			if op.Action == Refund {
-				current.refund(now, &c.Limit, c.Cost, c.ChargedUntil)
-			} else {
-				current.charge(now, &c.Limit, c.Cost)
-				c.ChargedUntil, c.Result = current.expires, current.check(now, &c.Limit, 0)
-			}
-			it.put(current, now)
-			it.Written, changed = now, true
-		}
+	if changed {
+		it.Written = now
 	}
 	return changed
 }
 
-// full says whether a new Inline counter like op's must spill to an item of its own.
-// It assumes that every sliding counter will come to have as many hits as op's may.
-func (it *Item) full(op *CounterOp, now int64) bool {
-	if it.spilledUntil > now {
-		return true
+func (it *Item) charge(op *CounterOp, writer uint64, now int64) {
+	c, _ := it.counterFor(op, now)
+	// Only overdrafts can reach the bound, which keeps the count within what can be stored.
+	if cost := min(op.Cost, maxField/2-c.used); cost > 0 {
+		c.ledger = c.ledger.record(part{writer: writer, charged: cost}, op, c.used == 0)
+		c.charge(now, &op.Limit, cost)
 	}
-	size, hits := 0, 0
-	if op.Algorithm == Sliding {
-		hits = int(min(op.Size, maxExactHits))
-	}
-	for i := range it.counters {
-		if c := &it.counters[i]; c.expires > now {
-			size += counterSize
-			if c.algorithm == Sliding {
-				size += hitSize * max(hits, len(c.hits))
-			}
-		}
-	}
-	return size >= fullSize
+	op.ChargedUntil, op.Result = c.expires, c.check(now, &op.Limit, 0)
+	it.put(c, now)
 }
 
-// Merge takes each counter that a replica's cached copy knows better, and says whether
-// there was any. It keeps the higher of two counts, not their sum.
-func (it *Item) Merge(cached *Item, now int64) (changed bool) {
-	for _, c := range cached.counters {
-		i, found := it.find(c.id)
-		if c.expires > now && (!found || it.counters[i].expires <= now || c.supersedes(&it.counters[i], now)) {
-			c.hits = slices.Clone(c.hits)
+func (it *Item) refund(op *ItemOp, now int64) (changed bool) {
+	if op.Generation != it.Generation {
+		return false
+	}
+	for i := range op.Counters {
+		if r := &op.Counters[i]; !r.Placement.Elsewhere() && r.Cost != 0 {
+			c, _ := it.counterFor(r, now)
+			if c.refund(now, &r.Limit, r.Cost, r.ChargedUntil) {
+				c.ledger = c.ledger.record(part{writer: op.Writer, refunded: r.Cost}, r, false)
+			}
 			it.put(c, now)
 			it.Written, changed = now, true
 		}
 	}
-	if cached.spilledUntil > max(it.spilledUntil, now) {
-		it.spilledUntil, it.Written, changed = cached.spilledUntil, now, true
-	}
 	return changed
 }
 
-// Rewind moves an item written over MaxSkew in the future back to the clock, with its
-// counts and the time left in its windows. It returns how far it moved, or 0.
+// Rewind brings an item that was written over MaxSkew in the future back to the clock,
+// and returns how far ahead it was, or 0.
+//
+// What has longer to run than that lead keeps its end, so it loses nothing however often
+// the two clocks take turns. The rest is moved back by the lead, with the time that it had
+// left. Either way, no wait is more than doubled.
 func (it *Item) Rewind(clock int64) (lead int64) {
 	if lead = it.Written - clock; lead <= MaxSkew {
 		return 0
 	}
-	it.Written, it.KeptUntil, it.spilledUntil, it.results = clock, it.KeptUntil-lead, it.spilledUntil-lead, nil
+	shift := func(end int64) int64 { return rewindBy(end-it.Written, lead) }
 	for i := range it.counters {
 		c := &it.counters[i]
-		c.expires, c.refilledAt = c.expires-lead, c.refilledAt-lead
+		by := shift(c.expires)
+		c.expires, c.refilledAt = c.expires-by, c.refilledAt-by
 		for j := range c.hits {
-			c.hits[j].expires -= lead
+			c.hits[j].expires -= by
 		}
 	}
+	it.listed = slices.Clone(it.listed)
+	for i := range it.listed {
+		it.listed[i].until -= shift(it.listed[i].until)
+	}
+	it.spilledUntil -= shift(it.spilledUntil)
+	it.Written, it.KeptUntil = clock, it.KeptUntil-lead
 	return lead
 }
+
+// rewindBy is how far Rewind moves something that has this long left to run.
+func rewindBy(left, lead int64) int64 { return lead * int64(bit(lead > MaxSkew && left <= lead)) }
 
 // Expires is when the item stops mattering.
 func (it *Item) Expires() int64 {
 	latest := it.spilledUntil
+	for _, l := range it.listed {
+		latest = max(latest, l.until)
+	}
 	for i := range it.counters {
 		latest = max(latest, it.counters[i].expires)
 	}
@@ -208,7 +221,7 @@ func resized[T any](s []T, n int) []T {
 func (it *Item) Memory() int {
 	size := int(unsafe.Sizeof(*it)) + cap(it.counters)*int(unsafe.Sizeof(counter{})) + cap(it.results)
 	for i := range it.counters {
-		size += cap(it.counters[i].hits) * int(unsafe.Sizeof(hit{}))
+		size += cap(it.counters[i].hits)*int(unsafe.Sizeof(hit{})) + it.counters[i].ledger.memory()
 	}
-	return size
+	return size + cap(it.listed)*int(unsafe.Sizeof(listed{}))
 }

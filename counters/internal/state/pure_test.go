@@ -10,7 +10,7 @@ import (
 )
 
 // None of these gives a clock, a lock, a random number or I/O, as the package uses them.
-var pureImports = []string{"bytes", "cmp", "encoding/binary", "errors", "hash/crc32", "maps", "math/bits", "slices", "sort", "unsafe"}
+var pureImports = []string{"bytes", "cmp", "encoding/binary", "errors", "hash/crc32", "maps", "math", "math/bits", "slices", "sort", "unsafe"}
 
 func TestThePackageHasNoClockLockOrIO(t *testing.T) {
 	pkg, err := build.ImportDir(".", 0)

@@ -46,7 +46,7 @@ type memstoreNode struct {
 }
 
 func startMemstore(_ *testing.T, now func() time.Time) node {
-	return &memstoreNode{server: memstore.NewServer(now)}
+	return &memstoreNode{server: memstore.NewServer("node", now)}
 }
 
 func (n *memstoreNode) connect(*testing.T, *slog.Logger) counters.Store {
@@ -88,7 +88,7 @@ func (n *memcachedNode) connect(t *testing.T, log *slog.Logger) counters.Store {
 	pool, err := memcached.Open(memcached.Options{Nodes: []string{n.server.Addr}, Timeout: time.Minute, Log: log})
 	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
-	return pool
+	return pool.Stores()[0]
 }
 
 func (n *memcachedNode) flush() { testkit.Must(n.t, n.client.FlushAll()) }
