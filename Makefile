@@ -53,7 +53,7 @@ test-short: ## the tests that need no server, in seconds (TESTFLAGS)
 
 # Ahead of the tests, so that no download counts against their timeouts.
 tools: ## fetch the programs that the tests need and PATH lacks into .tools/
-	@go run ./envoy/envoytest/fetch envoy memcached nginx curl promtool chromium egctl $(if $(filter Linux,$(shell uname)),systemd-analyze)
+	@go run ./envoy/envoytest/fetch envoy memcached nginx nutcracker first-release curl promtool chromium egctl $(if $(filter Linux,$(shell uname)),systemd-analyze)
 
 lint: $(LINTER) ## go vet and golangci-lint
 	@status=0; for module in $(MODULES); do \

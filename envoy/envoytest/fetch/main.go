@@ -27,6 +27,8 @@ func find(name string) (string, error) {
 	switch name {
 	case "envoy":
 		return envoytest.Find()
+	case "first-release":
+		return tool.FirstRelease()
 	case "egctl":
 		return tool.Egctl()
 	}

@@ -19,6 +19,7 @@ var debianPrograms = map[string]debianProgram{
 	"curl":            {"curl", "usr/bin/curl"},
 	"memcached":       {"memcached", "usr/bin/memcached"},
 	"nginx":           {"nginx", "usr/sbin/nginx"},
+	"nutcracker":      {"nutcracker", "usr/sbin/nutcracker"}, // twemproxy
 	"promtool":        {"prometheus", "usr/bin/promtool"},
 	"redis-server":    {"redis-server", "usr/bin/redis-server"},
 	"systemd-analyze": {"systemd", "usr/bin/systemd-analyze"},

@@ -28,31 +28,40 @@ type Replica struct {
 
 var adminClient = http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-func (s *Stack) startReplicas(o Options) (err error) {
-	for i := range cmp.Or(o.Replicas, 1) {
-		r := &Replica{stack: s}
-		if r.Admin, err = tool.FreeAddress(); err != nil {
+func (s *Stack) startReplicas(o Options) error {
+	for range cmp.Or(o.Replicas, 1) {
+		if _, err := s.AddReplica(o); err != nil {
 			return err
 		}
-		nodes, err := s.nodesOf(i, o)
-		if err != nil {
-			return err
-		}
-		flags := o.withFlags([][2]string{
-			{"--memcached", nodes}, {"--admin", r.Admin}, {"--admin-token-file", TokenFile},
-			{"--config", nameIfWritten(ConfigFile, o.Config)}, {"--keys", nameIfWritten(KeysFile, o.Keys)},
-		})
-		if o.Module {
-			err = s.startModule(r, flags, o)
-		} else {
-			err = s.startServer(r, flags, o)
-		}
-		if err != nil {
-			return err
-		}
-		s.Replicas = append(s.Replicas, r)
 	}
 	return nil
+}
+
+// AddReplica starts one more replica, as Start would with these options. The stack's
+// Envoy is not told of it.
+func (s *Stack) AddReplica(o Options) (_ *Replica, err error) {
+	r := &Replica{stack: s}
+	if r.Admin, err = tool.FreeAddress(); err != nil {
+		return nil, err
+	}
+	nodes, err := s.nodesOf(len(s.Replicas), o)
+	if err != nil {
+		return nil, err
+	}
+	flags := o.withFlags([][2]string{
+		{"--memcached", nodes}, {"--admin", r.Admin}, {"--admin-token-file", TokenFile},
+		{"--config", nameIfWritten(ConfigFile, o.Config)}, {"--keys", nameIfWritten(KeysFile, o.Keys)},
+	})
+	if o.Module {
+		err = s.startModule(r, flags, o)
+	} else {
+		err = s.startServer(r, flags, o)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.Replicas = append(s.Replicas, r)
+	return r, nil
 }
 
 // withFlags returns those of the flags that have a value and are not in o.Flags, and then o.Flags.
@@ -117,14 +126,28 @@ func (s *Stack) nodesOf(replica int, o Options) (_ string, err error) {
 	return cmp.Or(strings.Join(nodes, ","), "none"), nil
 }
 
+// SetFlag sets or changes a flag of a cupo serve, for the next time that it starts.
+func (r *Replica) SetFlag(name, value string) {
+	if i := slices.Index(r.Args, name); i >= 0 {
+		r.Args[i+1] = value
+	} else {
+		r.Args = append(r.Args, name, value)
+	}
+}
+
 func (r *Replica) ready() bool {
 	_, err := r.Get("/readyz")
 	return err == nil
 }
 
 // Get returns a page of the replica's admin port, asked for with the token.
-func (r *Replica) Get(path string) (string, error) {
-	request, err := http.NewRequest(http.MethodGet, "http://"+r.Admin+path, nil)
+func (r *Replica) Get(path string) (string, error) { return r.send(http.MethodGet, path) }
+
+// Post is Get for a change, such as /api/block?key=one.
+func (r *Replica) Post(path string) (string, error) { return r.send(http.MethodPost, path) }
+
+func (r *Replica) send(method, path string) (string, error) {
+	request, err := http.NewRequest(method, "http://"+r.Admin+path, nil)
 	if err != nil {
 		return "", err
 	}
