@@ -23,7 +23,3 @@ IGNORE(http_stream_data)
 IGNORE(http_stream_trailers)
 IGNORE(http_stream_complete)
 IGNORE(http_stream_reset)
-
-// Envoy has no hook for its own end, but the C library has.
-void cupo_on_exit(void);
-__attribute__((destructor)) static void on_exit_of_envoy(void) { cupo_on_exit(); }

@@ -20,7 +20,10 @@ import (
 var abiVersion = C.CString("v0.2.0")
 
 //export envoy_dynamic_module_on_program_init
-func envoy_dynamic_module_on_program_init() *C.char { return abiVersion }
+func envoy_dynamic_module_on_program_init() *C.char {
+	setUp()
+	return abiVersion
+}
 
 //export cupo_on_exit
 func cupo_on_exit() { host.Shutdown() }
@@ -32,7 +35,6 @@ func valueOf[T any](h C.handle) T { return cgo.Handle(h).Value().(T) }
 //
 //export envoy_dynamic_module_on_http_filter_config_new
 func envoy_dynamic_module_on_http_filter_config_new(envoyConfig unsafe.Pointer, _, flags C.text) C.handle {
-	setUp()
 	config, err := host.Open(strings.Clone(borrow(flags)))
 	if err != nil {
 		C.envoy_log(C.LOG_ERROR, lend("cupo: "+err.Error()))

@@ -14,7 +14,6 @@ import "C"
 import (
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -31,16 +30,12 @@ func main() {} // a library's is never run
 
 var host module.Host
 
-// setUp runs on Envoy's main thread, before the first configuration is opened.
+// setUp runs on Envoy's main thread, when the library has been loaded.
 var setUp = sync.OnceFunc(func() {
 	host.Version, host.LoadingKeys = version, gc.CollectOften
 	host.Validating, host.HotRestart = bool(C.is_validating()), isHotRestart(os.Args)
 	gc.Tune()
-	// A worker that calls into Go needs one of Go's processors, and would wait if
-	// decisions or a reload had them all.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + int(C.worker_count()))
-	}
+	tuneThreads(int(C.worker_count()))
 	// Envoy ignores this signal, and Go would let a lost log reader end the process.
 	signal.Ignore(syscall.SIGPIPE)
 })
