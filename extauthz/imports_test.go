@@ -28,8 +28,8 @@ func TestTheDecidingPackagesKnowNoTransportAndNoMetrics(t *testing.T) {
 		".", "./check", "./config", "./policy", "./keys", "./lookup", "./reply", "../counters")
 }
 
-func TestAReplicaNeedsNoGRPC(t *testing.T) {
-	wantNoImports(t, `grpc|go-control-plane`, "./replica")
+func TestAReplicaAndTheModuleNeedNoGRPC(t *testing.T) {
+	wantNoImports(t, `grpc|go-control-plane`, "./replica", "./module")
 }
 
 func TestServingARequestIsApartFromCompilingTheFile(t *testing.T) {

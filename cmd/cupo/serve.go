@@ -40,7 +40,7 @@ func (c *serveCmd) Run(given *flags.Sources) error {
 	if c.Drain < 0 {
 		return errors.New("--drain is negative; give a span such as 2s, or 0s to stop at once")
 	}
-	gc.Tune()
+	gc.Tune(gc.ServerHeadroom)
 	// By default, a reload while starting or a lost log reader would be fatal.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

@@ -34,7 +34,7 @@ var host module.Host
 var setUp = sync.OnceFunc(func() {
 	host.Version, host.LoadingKeys = version, gc.CollectOften
 	host.Validating, host.HotRestart = bool(C.is_validating()), isHotRestart(os.Args)
-	gc.Tune()
+	gc.Tune(gc.ModuleHeadroom)
 	tuneThreads(int(C.worker_count()))
 	// Envoy ignores this signal, and Go would let a lost log reader end the process.
 	signal.Ignore(syscall.SIGPIPE)

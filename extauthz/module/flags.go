@@ -43,8 +43,11 @@ var serverOnly = map[string]string{
 
 // parseSettings splits text into words as a shell would, but expands nothing.
 func parseSettings(text string) (*settings, error) {
+	if strings.HasPrefix(text, "{") { // Envoy turns a Struct into JSON
+		return nil, errors.New("filter_config must be a google.protobuf.StringValue, whose value is flags, as for cupo serve")
+	}
 	splitter := shellwords.NewParser()
-	words, err := splitter.Parse(text)
+	words, err := splitter.Parse(strings.ReplaceAll(text, "\\\n", "")) // the library keeps a line's continuation
 	if err != nil || splitter.Position >= 0 {
 		return nil, errors.New("the flags can't be split into words; close every quote, and put quotes around a value that holds a space or one of ;&|<>()`")
 	}

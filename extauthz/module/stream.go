@@ -86,10 +86,12 @@ func (s *Stream) Close() {
 
 // end gives up on a decision in progress, and lets go of one that is settled.
 func (s *Stream) end() {
-	if s.state == held && s.cancel != nil {
+	switch {
+	case s.state == held && s.cancel != nil:
 		s.cancel()
-	}
-	if s.state == allowed {
+	case s.state == held: // its decision will never start
+		s.filter.checker.Refused(extauthz.Expired)
+	case s.state == allowed:
 		s.release()
 	}
 	s.state = ended

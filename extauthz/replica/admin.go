@@ -26,14 +26,17 @@ func (r *Replica) ServeAdmin(failed func(error)) (net.Addr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--admin %s: %w", r.config.Admin, err)
 	}
-	host, _ := os.Hostname() // only a caption
-	server := &http.Server{
-		Handler: admin.New(admin.Options{
+	if r.adminHandler == nil { // it registers metrics, so it is kept for when the port opens again
+		host, _ := os.Hostname() // only a caption
+		r.adminHandler = admin.New(admin.Options{
 			Addr: listener.Addr(), Token: token, Pprof: r.config.Pprof, Replica: host, Version: r.config.Version,
-			Metrics: r.metrics, Limiter: r.limiter, Nodes: r.nodes, Save: r.saveState, Log: r.Log,
+			Metrics: r.metrics, Limiter: r.limiter, Nodes: r.nodes, Log: r.Log,
 			Ready:   func() bool { return !r.draining.Load() },
 			Current: func() (*policy.Set, keys.Directory) { return &r.service.Config().Set, r.service.Keys() },
-		}),
+		})
+	}
+	server := &http.Server{
+		Handler:        r.adminHandler,
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   time.Minute,
 		IdleTimeout:    2 * time.Minute,

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -66,7 +67,8 @@ type Replica struct {
 	watchers watchers
 	draining atomic.Bool
 
-	stopAdmin func() // nil unless the admin port is open
+	adminHandler http.Handler // nil until ServeAdmin
+	stopAdmin    func()       // nil unless the admin port is open
 }
 
 // New connects to the store and loads the files. The admin port opens with [Replica.ServeAdmin].

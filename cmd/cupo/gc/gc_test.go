@@ -19,7 +19,7 @@ func TestTheCollectorIsTunedOnlyIfTheOperatorHasNot(t *testing.T) {
 	}{{"", "", true}, {"400", "", false}, {"", "1GiB", false}} {
 		t.Setenv("GOGC", c.gogc)
 		t.Setenv("GOMEMLIMIT", c.limit)
-		Tune()
+		Tune(ServerHeadroom)
 		before := percent()
 		restore := CollectOften()
 		during := percent()

@@ -29,6 +29,13 @@ func (r release) archive(name, goos, goarch string) ([]byte, error) {
 	members := []member{{filepath.Join(dir, "cupo"), 0o755}}
 	if goos == "linux" {
 		members = append(members, member{filepath.Join(r.root, "examples/deploy/systemd/cupo.service"), 0o644})
+		built, err := r.compileModule(dir, goarch)
+		if err != nil {
+			return nil, err
+		}
+		if built {
+			members = append(members, member{filepath.Join(dir, "libcupo.so"), 0o755})
+		}
 	}
 	return pack(name, members)
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -63,13 +62,4 @@ func (r release) write(targets []string) error {
 	}
 	fmt.Println("the archives and SHA256SUMS are in", r.out)
 	return nil
-}
-
-// compile leaves the binary in dir. Without cgo it needs no C library on Linux.
-func (r release) compile(dir, goos, goarch string) error {
-	build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w -X main.version="+r.version,
-		"-o", filepath.Join(dir, "cupo"), "./cmd/cupo")
-	build.Dir, build.Stderr = r.root, os.Stderr
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
-	return build.Run()
 }

@@ -121,6 +121,16 @@ func TestACandidateWithWrongVerdictsFails(t *testing.T) {
 	}
 }
 
+func TestEveryWideCaseOfTheModuleGivesTheVerdictsThatItExpects(t *testing.T) {
+	b := &bench{settings: quickSettings(t), dir: t.TempDir()}
+	for _, w := range moduleCases {
+		w.keys, w.replicas = min(w.keys, b.Keys), min(w.replicas, 2)
+		if _, err := b.runTurn(t.Context(), plannedTurn{workload: w.resolved(b.Keys), candidate: module}); err != nil {
+			t.Errorf("%s: %v", w.name, err)
+		}
+	}
+}
+
 func TestEveryWideCaseGivesTheVerdictsThatItExpects(t *testing.T) {
 	b := &bench{settings: quickSettings(t), dir: t.TempDir()}
 	for _, w := range append(slices.Clip(wideCases), fileCases[1]) {

@@ -22,7 +22,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
-func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
+func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinaryAndTheModule(t *testing.T) {
 	parsed, err := parser.Parse(strings.NewReader(testkit.ReadFile(t, shipped+"Dockerfile")))
 	testkit.Must(t, err)
 	stages, _, err := instructions.Parse(parsed.AST, linter.New(&linter.Config{
@@ -30,8 +30,11 @@ func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
 	}))
 	testkit.Must(t, err)
 	goVersion := strings.TrimSpace(run(t, checkout, "go", "list", "-m", "-f", "{{.GoVersion}}"))
-	if image := stages[0].BaseName; !strings.HasPrefix(goVersion+".", strings.TrimPrefix(image, "golang:")+".") {
-		t.Errorf("the builder is %s, but go.mod asks for Go %s", image, goVersion)
+	builders := stages[:2]
+	for _, stage := range builders {
+		if tag, _, _ := strings.Cut(strings.TrimPrefix(stage.BaseName, "golang:"), "-"); !strings.HasPrefix(goVersion+".", tag+".") {
+			t.Errorf("the builder is %s, but go.mod asks for Go %s", stage.BaseName, goVersion)
+		}
 	}
 
 	patterns, err := ignorefile.ReadAll(strings.NewReader(testkit.ReadFile(t, shipped+"Dockerfile.dockerignore")))
@@ -41,12 +44,13 @@ func TestTheDockerfileParsesAndItsBuildStepsMakeAStaticBinary(t *testing.T) {
 		testkit.Must(t, err)
 		return !ignored
 	})
-	for _, command := range stages[0].Commands {
+	for _, command := range slices.Concat(builders[0].Commands, builders[1].Commands) {
 		if step, ok := command.(*instructions.RunCommand); ok {
 			run(t, context, "env", "VERSION="+version, "sh", "-c", step.CmdLine[0])
 		}
 	}
 	wantRelease(t, filepath.Join(context, "cupo"))
+	wantModule(t, context)
 }
 
 func loadCompose(t *testing.T) *types.Project {

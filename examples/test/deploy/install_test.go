@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
@@ -52,6 +53,17 @@ func wantRelease(t *testing.T, binary string) {
 	}
 }
 
+// wantModule has Envoy load the libcupo.so in dir, on the files that the cupo beside it writes.
+func wantModule(t *testing.T, dir string) {
+	t.Helper()
+	envoy, err := envoytest.Find()
+	testkit.Must(t, err)
+	gateway, searchPath := t.TempDir(), "ENVOY_DYNAMIC_MODULES_SEARCH_PATH="
+	instructions := run(t, gateway, filepath.Join(dir, "cupo"), "init", "--module")
+	testkit.WantText(t, instructions, searchPath+dir)
+	run(t, gateway, "env", searchPath+dir, envoy, "--mode", "validate", "--config-path", "envoy.yaml")
+}
+
 func TestMakeInstallFromAFreshCopyGivesAWorkingCupo(t *testing.T) {
 	clone, prefix := copySource(t, everything), t.TempDir()
 	run(t, clone, "make", "install", "PREFIX="+prefix, "VERSION="+version)
@@ -81,6 +93,9 @@ func TestTheArchiveForThisPlatformGivesAWorkingCupo(t *testing.T) {
 
 	wantRelease(t, filepath.Join(unpacked, "cupo"))
 	followInit(t, unpacked)
+	if runtime.GOOS == "linux" {
+		wantModule(t, unpacked)
+	}
 }
 
 func TestDistWritesNothingOnAMistake(t *testing.T) {

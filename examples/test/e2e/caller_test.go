@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -29,6 +31,8 @@ type caller struct {
 	sent   *atomic.Int64
 	header http.Header
 	client *http.Client
+	ctx    context.Context
+	body   []byte
 }
 
 // anonymous returns a caller with no key.
@@ -44,7 +48,7 @@ func anonymous(t *testing.T, s *stack.Stack) caller {
 var callers atomic.Int64
 
 func callerAt(t *testing.T, urls ...string) caller {
-	c := caller{t: t, urls: urls, sent: new(atomic.Int64), header: http.Header{}, client: plainClient}
+	c := caller{t: t, urls: urls, sent: new(atomic.Int64), header: http.Header{}, client: plainClient, ctx: context.Background()}
 	c.sent.Store(callers.Add(1))
 	return c
 }
@@ -60,10 +64,21 @@ func (c caller) with(name, value string) caller {
 	return c
 }
 
+// within returns a caller that leaves when ctx ends.
+func (c caller) within(ctx context.Context) caller {
+	c.ctx = ctx
+	return c
+}
+
+func (c caller) sending(body []byte) caller {
+	c.body = body
+	return c
+}
+
 // try makes a request, from any goroutine. A failure is a reply of status 0.
 func (c caller) try(method, path string) reply {
 	r := reply{t: c.t, request: method + " " + path, sent: time.Now()}
-	request, err := http.NewRequest(method, c.urls[c.sent.Add(1)%int64(len(c.urls))]+path, nil)
+	request, err := http.NewRequestWithContext(c.ctx, method, c.urls[c.sent.Add(1)%int64(len(c.urls))]+path, bytes.NewReader(c.body))
 	if err != nil {
 		r.body = err.Error()
 		return r

@@ -34,7 +34,7 @@ func (admitAll) Check(_ context.Context, _ *check.Request, out *check.Reply) ext
 func (admitAll) Refused(extauthz.Outcome) {}
 
 func main() {
-	gc.Tune()
+	gc.Tune(gc.ServerHeadroom)
 	if len(os.Args) != 2 {
 		log.Fatal("usage: floor HOST:PORT")
 	}
