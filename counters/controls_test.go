@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cupo-ratelimit/cupo/counters"
+	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 )
 
@@ -69,4 +70,36 @@ func TestBlocksPastTheMostAreRefusedAndNoneIsDropped(t *testing.T) {
 	if !l.Controls().Blocked(counters.Bounded("key", "0"), time.Now()) {
 		t.Error("the first block was dropped")
 	}
+}
+
+func TestNoResetIsDroppedWhileItIsInForce(t *testing.T) {
+	c := &cluster{t: t}
+	c.node = startMemstore(t, c.clock.now)
+	l, key := c.replica(), func(i int) counters.Subject { return counters.Bounded("key", fmt.Sprint(i)) }
+	for i := range 2500 {
+		testkit.Must(t, l.Reset(t.Context(), key(i), time.Hour))
+	}
+	c.clock.pass(59 * time.Minute)
+	controls := c.replica().Controls()
+	for i := range 2500 {
+		if controls.LastReset(key(i)) == 0 {
+			t.Fatalf("reset %d was dropped", i)
+		}
+	}
+}
+
+func TestResetsPastTheMostAreRefusedUntilSomeEnd(t *testing.T) {
+	c, full := &cluster{t: t}, state.Controls{}
+	c.node = startMemstore(t, c.clock.now)
+	for i := range counters.MaxResets {
+		full[state.ControlID{Subject: [16]byte{byte(i), byte(i >> 8)}}] = state.Control{At: 1, Until: start.Add(time.Hour).UnixMilli()}
+	}
+	c.overwrite("marks", full.Encode())
+	l := c.replica()
+	if err := l.Reset(t.Context(), acme, time.Hour); !errors.Is(err, counters.ErrTooManyResets) {
+		t.Errorf("got %v, want ErrTooManyResets", err)
+	}
+	testkit.Must(t, l.Block(t.Context(), acme, time.Time{}))
+	c.clock.pass(time.Hour)
+	testkit.Must(t, l.Reset(t.Context(), acme, time.Hour))
 }

@@ -233,6 +233,74 @@ func TestAWriteFromFarAheadIsClampedAndReported(t *testing.T) {
 	})
 }
 
+func TestClocksFarApartTakeTurnsWithoutEndingAWindow(t *testing.T) {
+	for _, algorithm := range algorithms {
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			behind, ahead := c.replica(), c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(10 * sec) })
+			charge := single(meter("key", algorithm, "1h"), "a", 300)
+			wantAdmitted(t, 10, 10, inTurn(behind), charge)
+			wantAdmitted(t, 290, 1500, inTurn(behind, ahead), charge)
+		})
+	}
+}
+
+func TestAnEntryOfAReplicaWhoseClockIsFarBehindGetsItsVerdict(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		ahead, charge := c.replicaOn(c.store(), func() time.Time { return c.clock.now().Add(6 * sec) }), single(perMinute, "a", 60)
+		rivals := int64(0)
+		rival := func() { take(t, ahead, charge); rivals++ }
+		store.beforeSwap, store.afterAppend = rival, rival
+		wantAdmitted(t, 3, 3, inTurn(l), charge)
+		if n := used(t, ahead, charge); n != rivals+3 || l.Stats().Appends != 3 {
+			t.Errorf("%d were charged, want %d, with %+v", n, rivals+3, l.Stats())
+		}
+	})
+}
+
+func TestAReplicaThatLosesEverySwapStillSavesWhatItCountedAlone(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		far, store := c.faultyReplica()
+		near, charge := c.replica(), single(perMinute, "a", 1000)
+		wantAdmitted(t, 1, 1, inTurn(far), charge)
+		store.down.Store(true)
+		wantAdmitted(t, 20, 20, inTurn(far), charge)
+		store.down.Store(false)
+		rivals := int64(0)
+		store.beforeSwap = func() { take(t, near, charge); rivals++ }
+		wantAdmitted(t, 1, 1, inTurn(far), charge)
+		if n := used(t, near, charge); n != 22+rivals || rivals == 0 {
+			t.Errorf("%d were charged, want %d", n, 22+rivals)
+		}
+	})
+}
+
+func TestAShadowLimitWhoseItemCannotBeUsedIsLeftOut(t *testing.T) {
+	onEveryNode(t, func(t *testing.T, c *cluster) {
+		l, store := c.faultyReplica()
+		charges := []counters.Charge{single(perMinute, "a", 2), single(perMinute, "b", 1)}
+		charges[1].Shadow, charges[1].Breadth = true, 1
+		wantAdmitted(t, 1, 1, inTurn(l), charges...)
+		c.overwrite(*store.lastItem.Load(), newerItem())
+		c.clock.pass(sec)
+		for _, want := range []bool{true, false} {
+			if got, err := l.Take(t.Context(), charges, counters.Fail); got.Admitted != want || err != nil {
+				t.Errorf("got %+v, %v; want admitted: %t", got, err, want)
+			}
+		}
+		store.down.Store(true)
+		c.clock.pass(sec)
+		if got, err := l.Take(t.Context(), charges[1:], counters.Fail); !got.Admitted || err != nil {
+			t.Errorf("with only a shadow and no node: got %+v, %v", got, err)
+		}
+	})
+}
+
+func newerItem() []byte {
+	newer := []byte("C\x03\x03\x00\x00\x00new")
+	return binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+}
+
 func TestADamagedItemIsReplacedByTheReplicasCopy(t *testing.T) {
 	for _, damage := range []string{"", "17", "C\x01 not what it seems"} {
 		onEveryNode(t, func(t *testing.T, c *cluster) {
@@ -254,8 +322,7 @@ func TestANewerItemIsLeftAloneAndCountedLocally(t *testing.T) {
 		l, store := c.faultyReplica()
 		charge := single(perMinute, "a", 5)
 		wantAdmitted(t, 3, 3, inTurn(l), charge)
-		newer := []byte("C\x03\x03\x00\x00\x00new")
-		newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+		newer := newerItem()
 		c.overwrite(*store.lastItem.Load(), newer)
 		wantAdmitted(t, 2, 5, inTurn(l), charge)
 		if stored, err := store.Get(*store.lastItem.Load()); err != nil || string(stored.Value) != string(newer) {

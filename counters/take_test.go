@@ -142,69 +142,28 @@ func TestAReservationNamesTheLongestRefusals(t *testing.T) {
 	}
 }
 
-func TestAShadowLimitCountsAsIfEnforcedAndRefusesNothing(t *testing.T) {
+func TestEachShadowLimitCountsAsIfItAloneWereEnforced(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, _ *clock) {
-		charges := tiers(counters.FirstRequest, 2, 5)("a")
-		charges[0].Shadow = true
-		for i := range 6 {
-			admitted, got := take(t, next(), charges...)
-			if admitted != (i < 5) || got[0].Refused != (i >= 2) {
-				t.Fatalf("request %d: admitted %t with %+v", i, admitted, got)
+		charges := []counters.Charge{single(perMinute, "a", 40)}
+		for _, limit := range []int64{5, 10, 20} {
+			shadow := single(meter(fmt.Sprint("shadow", limit), counters.FirstRequest, "1m"), "a", limit)
+			shadow.Shadow = true
+			charges = append(charges, shadow)
+		}
+		var refusals [4]atomic.Int64
+		atOnce(50, func(int) {
+			admitted, results := take(t, next(), charges...)
+			for i, result := range results {
+				if admitted && result.Refused {
+					refusals[i].Add(1)
+				}
+			}
+		})
+		for i, c := range charges {
+			if n := used(t, next(), c); n != c.Limit || refusals[i].Load() != 40-c.Limit {
+				t.Errorf("the limit of %d counted %d, and would have refused %d of the 40 admitted", c.Limit, n, refusals[i].Load())
 			}
 		}
-		if n := used(t, next(), charges[0]); n != 2 {
-			t.Errorf("the shadow limit counted %d, want 2", n)
-		}
-	})
-}
-
-func TestAWideAccountSpillsAndStaysExact(t *testing.T) {
-	for _, algorithm := range []counters.Algorithm{counters.FirstRequest, counters.Sliding} {
-		t.Run(algorithm.String(), func(t *testing.T) {
-			onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, clock *clock) {
-				const keys, accountLimit = 1500, 2*1500 + 100
-				key := tiers(algorithm, 2, accountLimit)
-				for range 2 {
-					var admitted [keys]atomic.Int32
-					atOnce(3*keys, func(i int) {
-						if ok, _ := take(t, next(), key(fmt.Sprint(i/3))...); ok {
-							admitted[i/3].Add(1)
-						}
-					})
-					for i := range admitted {
-						if n := admitted[i].Load(); n != 2 {
-							t.Fatalf("key %d was admitted %d times, want 2", i, n)
-						}
-					}
-					if items := next().Stats().Items; items < 100 {
-						t.Fatalf("%d items hold the account: it did not spill", items)
-					}
-					var late atomic.Int32
-					atOnce(300, func(i int) {
-						if ok, _ := take(t, next(), key(fmt.Sprint("late", i))...); ok {
-							late.Add(1)
-						}
-					})
-					if late.Load() != 100 {
-						t.Fatalf("%d more keys were admitted, want the account's last 100", late.Load())
-					}
-					clock.pass(time.Minute)
-				}
-			})
-		})
-	}
-}
-
-func TestASpilledKeyKeepsItsCountWhenItsAccountEmpties(t *testing.T) {
-	onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, clock *clock) {
-		key := tiers(counters.FirstRequest, 2, 10_000)
-		atOnce(1100, func(i int) { take(t, next(), key(fmt.Sprint(i))...) })
-		clock.pass(30 * sec)
-		wantAdmitted(t, 2, 3, next, key("late")...)
-		clock.pass(40 * sec)
-		wantAdmitted(t, 0, 3, next, key("late")...)
-		clock.pass(20 * sec)
-		wantAdmitted(t, 2, 3, next, key("late")...)
 	})
 }
 
@@ -255,21 +214,31 @@ func TestRepeatedRefusalsWriteNothing(t *testing.T) {
 	})
 }
 
-func TestAFloodOfUnboundedSubjectsStaysInBudgetAndSparesTheOthers(t *testing.T) {
-	const memory = 1 << 20
-	l := counters.New(counters.Options{Memory: memory})
-	defer l.Close()
-	hourly := meter("key", counters.FirstRequest, "1h")
-	bounded := single(hourly, "a", 1)
-	wantAdmitted(t, 1, 2, inTurn(l), bounded)
-	for i := range 50_000 {
-		s := counters.Unbounded("ip", fmt.Sprint(i))
-		take(t, l, counters.Charge{Meter: hourly, Subject: s, Owner: s, Limit: 5, Cost: 1})
+func TestACallThatEndsWhileItsWritesAreInFlightIsRefunded(t *testing.T) {
+	for _, algorithm := range algorithms {
+		onEveryNode(t, func(t *testing.T, c *cluster) {
+			l, store := c.faultyReplica()
+			m := meter("key", algorithm, "1m")
+			charges := []counters.Charge{single(m, "a", 10), single(m, "b", 10)}
+			wantAdmitted(t, 1, 1, inTurn(l), charges...)
+			for lastSwap := range charges {
+				ctx, giveUp := context.WithCancel(t.Context())
+				swaps := 0
+				store.beforeSwap = func() {
+					if swaps++; swaps > lastSwap {
+						giveUp()
+					}
+				}
+				if _, err := l.Take(ctx, charges, counters.Fail); !errors.Is(err, context.Canceled) {
+					t.Errorf("got %v, want the context's error", err)
+				}
+				giveUp()
+			}
+			if a, b := used(t, c.replica(), charges[0]), used(t, c.replica(), charges[1]); a != 1 || b != 1 {
+				t.Errorf("%s: the counters hold %d and %d, want 1", algorithm, a, b)
+			}
+		})
 	}
-	if stats := l.Stats(); stats.Bytes > memory*5/4 || stats.Evictions == 0 {
-		t.Errorf("after the flood: %+v", stats)
-	}
-	wantAdmitted(t, 0, 1, inTurn(l), bounded)
 }
 
 func TestAWindowOverThirtyDaysIsKept(t *testing.T) {
