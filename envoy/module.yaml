@@ -76,7 +76,8 @@ static_resources:
                       filter_name: cupo
                       filter_config:  # the flags of `cupo serve`, less those of its gRPC port
                         "@type": type.googleapis.com/google.protobuf.StringValue
-                        value: --memcached none --config cupo.yaml --keys keys.yaml  # EDIT: several Envoys need memcached
+                        # EDIT: several Envoys need memcached
+                        value: --memcached none --state cupo.state --config cupo.yaml --keys keys.yaml
                   - name: router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

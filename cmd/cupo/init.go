@@ -51,7 +51,7 @@ const (
 	startEnvoy = "envoy -c envoy.yaml --disable-hot-restart --log-level error > access.log &"
 	startBoth  = `Start cupo and Envoy:
 
-%s    cupo serve --memcached none --config cupo.yaml --keys keys.yaml &
+%s    cupo serve --memcached none --state cupo.state --config cupo.yaml --keys keys.yaml &
     ` + startEnvoy + "\n"
 )
 

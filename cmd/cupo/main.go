@@ -31,7 +31,7 @@ const description = `API keys and exact rate limits for Envoy, counted in memcac
 Examples:
 
     cupo init
-    cupo serve --memcached none --config cupo.yaml --keys keys.yaml
+    cupo serve --memcached none --state cupo.state --config cupo.yaml --keys keys.yaml
     cupo keys add acme-prod --account acme --keys keys.yaml
     cupo top
 

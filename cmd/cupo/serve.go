@@ -29,7 +29,7 @@ func (*serveCmd) Help() string {
 
 Examples:
 
-    cupo serve --memcached none --keys keys.yaml
+    cupo serve --memcached none --state cupo.state --keys keys.yaml
     cupo serve --memcached cache-0:11211,cache-1:11211 --config cupo.yaml --keys keys/`
 }
 

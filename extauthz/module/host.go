@@ -82,7 +82,6 @@ func (h *Host) instanceFor(s *settings) (*instance, error) {
 	if h.Validating {
 		err = replica.Validate(config)
 	} else {
-		h.stopping.Wait() // one that is stopping may have counts to leave for this one
 		if in.replica, err = replica.New(config); err == nil {
 			in.filter = newFilter(in.replica, in.replica.Log, s.Timeout)
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/cupo-ratelimit/cupo/extauthz/keys"
 )
 
-// start serves one request a minute to a key that expires on 2040-01-02.
-func start(t *testing.T, now func() time.Time) *Replica {
+// oneAMinute serves one request a minute to a key that expires on 2040-01-02.
+func oneAMinute(t *testing.T, now func() time.Time) Config {
 	t.Helper()
 	f := Flags{
 		Config: filepath.Join(t.TempDir(), "cupo.yaml"), Keys: filepath.Join(t.TempDir(), "keys.yaml"),
@@ -26,7 +26,12 @@ func start(t *testing.T, now func() time.Time) *Replica {
 	} {
 		testkit.WriteFile(t, path, text)
 	}
-	r, err := New(Config{Flags: f, Now: now})
+	return Config{Flags: f, Now: now}
+}
+
+func start(t *testing.T, now func() time.Time) *Replica {
+	t.Helper()
+	r, err := New(oneAMinute(t, now))
 	testkit.Must(t, err)
 	t.Cleanup(r.Close)
 	return r

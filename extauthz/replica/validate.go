@@ -10,7 +10,7 @@ import (
 )
 
 // Validate returns the error for which [New] or [Replica.ServeAdmin] would refuse
-// these flags and their files. It opens no port, and reads and writes no counter,
+// these flags and their files. It opens no port, and changes no counter,
 // so it is safe beside a replica that is serving. memcached need not be there.
 func Validate(c Config) error {
 	if err := address.Check(c.Admin); err != nil {
@@ -27,11 +27,16 @@ func Validate(c Config) error {
 		pool.Close()
 	}
 	// The files are loaded by a replica that has no store of any kind, and so nothing to say of it.
+	state := c.Store.State
 	c.Store = StoreFlags{Memcached: []string{"none"}}
 	c.Given, c.LogLevel = flags.Sources{}, "warn"
 	r, err := New(c)
-	if err == nil {
-		r.Close()
+	if err != nil {
+		return err
 	}
-	return err
+	defer r.Close()
+	if err := (&stateFile{path: state, limiter: r.limiter}).restore(); err != nil {
+		return fmt.Errorf("--state %s: %w", state, err)
+	}
+	return nil
 }

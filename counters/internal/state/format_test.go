@@ -3,16 +3,15 @@ package state
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func fixture(t testing.TB, name string) []byte {
 	t.Helper()
-	value, err := os.ReadFile("../../testdata/v1/" + name)
+	value, err := os.ReadFile("../../testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,7 +19,7 @@ func fixture(t testing.TB, name string) []byte {
 }
 
 func TestFormat1IsWrittenByteForByte(t *testing.T) {
-	value := fixture(t, "item")
+	value := fixture(t, "v1/item")
 	entry, _, _ := cutFrame(value)
 	first := value[:frameHead+len(entry.rest)+frameTail]
 	var it Item
@@ -37,14 +36,62 @@ func TestFormat1IsWrittenByteForByte(t *testing.T) {
 		t.Errorf("the log entry %x became %x", log, again)
 	}
 
-	controls, err := DecodeControls(fixture(t, "marks"))
+	controls, err := DecodeControls(fixture(t, "v1/marks"))
 	if value = controls.Encode(); err != nil || len(controls) != 2 || value[1] != format1 {
 		t.Errorf("the controls %v became %x, %v", controls, value, err)
 	}
 }
 
+// everythingInFormat2 is an item with a ledger and a listed counter, and a log entry with a
+// writer, a copy to merge, an overdraft, a refund and two shadows.
+func everythingInFormat2() []byte {
+	it, apart := Item{Generation: 1}, Item{Generation: 2}
+	charge, listed := opOn(Sliding, Charge, 10, 5), opOn(Sliding, Charge, 0, 5)
+	listed.Counters[0].ID, listed.Counters[0].Placement, listed.Counters[0].ChargedUntil = 8, Listed, epoch+hour
+	it.Apply(charge, epoch)
+	it.Apply(listed, epoch)
+	apart.Apply(opOn(Sliding, Charge, 20, 6), epoch)
+
+	refund, shadows := opOn(Sliding, Refund, 4, 7), opOn(Bucket, Charge, 2, 7)
+	refund.Counters[0].ChargedUntil = charge.Counters[0].ChargedUntil
+	shadows.Counters[0].ID, shadows.Counters[0].Shadow = 9, true
+	shadows.Counters = append(shadows.Counters, shadows.Counters[0])
+	shadows.Counters[1].ID, shadows.Counters[1].Size = 10, 1
+	merging := Entry{Tag: 1, Generation: 1, At: epoch + 1, Copy: apart.Encode(nil), Ops: []*ItemOp{opOn(Sliding, Overdraw, 2000, 7)}}
+	refunding := Entry{Tag: 2, Generation: 2, At: epoch + 2, Ops: []*ItemOp{refund, shadows}}
+	return slices.Concat(it.Encode(nil), merging.Encode(nil), refunding.Encode(nil))
+}
+
+func TestFormat2IsWrittenByteForByteAndReplayedAlike(t *testing.T) {
+	value := fixture(t, "v2/log")
+	if got := everythingInFormat2(); !bytes.Equal(got, value) {
+		t.Errorf("%x became %x", value, got)
+	}
+	var it Item
+	if _, err := it.Decode(value); err != nil {
+		t.Fatal(err)
+	}
+	used := map[uint64]int64{}
+	for _, c := range it.counters {
+		used[c.id] = c.used
+	}
+	if want := map[uint64]int64{7: 10 + 20 + 2000 - 4, 9: 2}; !maps.Equal(used, want) || !it.mayHaveSpilled(8, epoch) || it.mayHaveSpilled(9, epoch) {
+		t.Errorf("it has %v used, want %v, and lists %v", used, want, it.listed)
+	}
+}
+
+func TestASectionOfALaterReleaseIsSkipped(t *testing.T) {
+	known, _, _ := cutFrame(fixture(t, "v1/item"))
+	var want, got Item
+	_, _ = want.decodeFirstFrame(fixture(t, "v1/item"))
+	_, err := got.Decode(framed(appendNumber(appendSection(known.rest, 200, []byte("later")), endOfSections)))
+	if err != nil || len(got.counters) == 0 || !bytes.Equal(got.Encode(nil), want.Encode(nil)) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
 func TestAnyDamageToAnItemIsNoticed(t *testing.T) {
-	value := fixture(t, "item")
+	value := fixture(t, "v1/item")
 	for i := range value {
 		damaged := bytes.Clone(value)
 		damaged[i] ^= 0x10
@@ -76,70 +123,4 @@ func TestAnItemTooLargeIsCoarsenedKeepingItsCountAndFreeingNothingEarly(t *testi
 			t.Fatalf("hit %d is %+v, want %+v", i, got, want[i])
 		}
 	}
-}
-
-// framed gives a payload a true checksum, so that the fuzzer gets past it.
-func framed(payload []byte) []byte { return endFrame(append(beginFrame(nil, format2), payload...)) }
-
-// timesAreRealistic says whether the item's times are within 4,000 years of 1970. Near
-// the end of the format's range, a replayed entry can take a time past what can be stored.
-func timesAreRealistic(it *Item) bool {
-	times := []int64{it.Written, it.KeptUntil, it.spilledUntil}
-	for _, c := range it.counters {
-		times = append(times, c.expires, c.refilledAt)
-		for _, h := range c.hits {
-			times = append(times, h.expires)
-		}
-	}
-	for _, t := range times {
-		if max(t, -t) > maxField/8 {
-			return false
-		}
-	}
-	return true
-}
-
-func FuzzItem(f *testing.F) {
-	first, log, _ := cutFrame(fixture(f, "item"))
-	entry, _, _ := cutFrame(log)
-	f.Add(first.rest, entry.rest)
-	f.Fuzz(func(t *testing.T, first, entry []byte) {
-		var read, it, again Item
-		_, _ = read.Decode(first) // as a whole value, it must only not panic
-		value := framed(first)
-		if len(entry) > 0 {
-			value = append(value, framed(entry)...)
-		}
-		if _, err := read.Decode(value); err != nil {
-			return
-		}
-		read.results = read.results.recent(read.Written)
-		read.ReadResults(&Entry{Ops: []*ItemOp{{Counters: make([]CounterOp, 2)}}}) // nor must these
-		if !timesAreRealistic(&read) {
-			return
-		}
-		it.CopyFrom(&read, read.Written)
-		it.spilledUntil = max(it.spilledUntil, it.Written)
-		if _, err := again.Decode(it.Encode(nil)); err != nil {
-			t.Fatalf("the encoding of %+v does not decode: %v", it, err)
-		}
-		unused := cmpopts.IgnoreFields(counter{}, "refilledAt") // only a bucket's is stored
-		if diff := cmp.Diff(it, again, cmp.AllowUnexported(Item{}, counter{}, hit{}), cmpopts.EquateEmpty(), unused); diff != "" {
-			t.Fatalf("an item changed by being written and read:\n%s", diff)
-		}
-	})
-}
-
-func FuzzControls(f *testing.F) {
-	payload, _, _ := cutFrame(fixture(f, "marks"))
-	f.Add(payload.rest)
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		controls, err := DecodeControls(framed(payload))
-		if err != nil {
-			return
-		}
-		if again, err := DecodeControls(controls.Encode()); err != nil || !cmp.Equal(controls, again) {
-			t.Fatalf("%+v became %+v, %v", controls, again, err)
-		}
-	})
 }

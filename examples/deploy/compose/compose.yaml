@@ -48,6 +48,7 @@ services:
     volumes:
       - {type: bind, source: ./config, target: /etc/cupo, read_only: true, bind: {create_host_path: false}}
     deploy: {replicas: 2}
+    stop_grace_period: 30s  # to drain, and to hand the counts over
     networks: [checks, counts]
     depends_on: [memcached]
     restart: unless-stopped

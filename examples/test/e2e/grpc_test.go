@@ -81,8 +81,7 @@ envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
 	}
 }
 
-func TestAMalformedOrEmptyCheckRequestIsRefusedAndTheServerCarriesOn(t *testing.T) {
-	only(t, grpcServer)
+func TestAMalformedOrEmptyCheckRequestIsRefusedAndTheServerCarriesOnOverGRPC(t *testing.T) {
 	t.Parallel()
 	s := shipped(t)
 	conn := dial(t, s.Replicas[0].Addr)

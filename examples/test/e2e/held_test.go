@@ -140,8 +140,7 @@ func TestALargeBodyWaitsForTheDecisionAndArrivesWhole(t *testing.T) {
 	anonymous(t, s).sending(body[:1000]).post("/").want(401)
 }
 
-func TestEnvoyStopsCleanlyUnderLoadWithDecisionsWaiting(t *testing.T) {
-	only(t, module)
+func TestEnvoyStopsCleanlyUnderLoadWithDecisionsWaitingInTheModule(t *testing.T) {
 	t.Parallel()
 	s, gate := behindGate(t, envoytest.Options{Workers: 2})
 	var clients sync.WaitGroup

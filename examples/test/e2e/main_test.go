@@ -30,18 +30,24 @@ var (
 	way  string // the one under test
 )
 
+// suffixes mark the tests of something that the other way in does not have.
+var suffixes = map[string]string{grpcServer: "OverGRPC", module: "InTheModule"}
+
 // TestMain runs the tests once for each way in, as both must give the same answers.
 func TestMain(m *testing.M) {
 	// Many of the tests mostly wait, for a window to turn or a file to be noticed.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		panic(err)
-	}
+	setFlag("test.parallel", "6")
 	flag.Parse()
-	status := 0
+	status, leftOut := 0, flag.Lookup("test.skip").Value.String()
 	for way = range strings.SplitSeq(*ways, ",") {
-		if way != grpcServer && way != module {
+		if suffixes[way] == "" {
 			fmt.Fprintf(os.Stderr, "-ways: %q is neither %s nor %s\n", way, grpcServer, module)
 			os.Exit(2)
+		}
+		for other, suffix := range suffixes {
+			if other != way {
+				setFlag("test.skip", strings.TrimSuffix(suffix+"$|"+leftOut, "|"))
+			}
 		}
 		fmt.Println("the way in:", way)
 		status = max(status, m.Run())
@@ -53,10 +59,9 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// only is for a test of something that the other way in does not have.
-func only(t *testing.T, wanted string) {
-	if way != wanted {
-		t.Skip("this is a test of the way in called", wanted)
+func setFlag(name, value string) {
+	if err := flag.Set(name, value); err != nil {
+		panic(err)
 	}
 }
 

@@ -22,8 +22,7 @@ import (
 
 // The tests here are of the module's life inside Envoy.
 
-func TestModulesAndGRPCReplicasOnOneMemcachedShareTheirCountsExactly(t *testing.T) {
-	only(t, module)
+func TestCountsAreSharedExactlyWithGRPCReplicasInTheModule(t *testing.T) {
 	t.Parallel()
 	o := stack.Options{Config: hourlyWith("300"), Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2}
 	modules := ownStack(t, o)
@@ -43,7 +42,6 @@ type gateway struct {
 const configWithSpaces = "my policies/cupo.yaml"
 
 func newGateway(t *testing.T) gateway {
-	only(t, module)
 	t.Parallel()
 	g := gateway{t, t.TempDir()}
 	g.write(configWithSpaces, hourly)
@@ -122,7 +120,7 @@ func awaitAllowed(t *testing.T, admin string, n int) {
 	})
 }
 
-func TestAListenerUpdateKeepsTheReplicaUnlessItsFlagsChange(t *testing.T) {
+func TestAListenerUpdateKeepsTheReplicaUnlessItsFlagsChangeInTheModule(t *testing.T) {
 	g := newGateway(t)
 	first, second, admin := tool.AddressFor(t), tool.AddressFor(t), tool.AddressFor(t)
 	original, changed := g.module(configWithSpaces, admin), g.module("other.yaml", admin)
@@ -172,7 +170,7 @@ func TestAListenerUpdateKeepsTheReplicaUnlessItsFlagsChange(t *testing.T) {
 	}
 }
 
-func TestAfterAHotRestartTheNewEnvoyDecidesAtOnceAndInheritsTheAdminPort(t *testing.T) {
+func TestAfterAHotRestartTheNewEnvoyDecidesAtOnceAndInheritsTheAdminPortInTheModule(t *testing.T) {
 	g := newGateway(t)
 	public, admin := tool.AddressFor(t), tool.AddressFor(t)
 	_, baseID, _ := net.SplitHostPort(public) // no other Envoy has it
@@ -193,7 +191,7 @@ func TestAfterAHotRestartTheNewEnvoyDecidesAtOnceAndInheritsTheAdminPort(t *test
 	awaitAllowed(t, admin, 20)
 }
 
-func TestEnvoyRejectsABadFlagOrFileWithItsCauseWhenValidatingAndWhenStarting(t *testing.T) {
+func TestEnvoyRejectsABadFlagOrFileWithItsCauseWhenValidatingAndWhenStartingInTheModule(t *testing.T) {
 	g := newGateway(t)
 	usual := []string{"--admin", tool.AddressFor(t), "--memcached", "none"}
 	for want, flags := range map[string][]string{
@@ -212,7 +210,7 @@ func TestEnvoyRejectsABadFlagOrFileWithItsCauseWhenValidatingAndWhenStarting(t *
 	}
 }
 
-func TestATakenAdminPortFailsAStartButNotAValidationWhichNeedsNoMemcachedEither(t *testing.T) {
+func TestATakenAdminPortFailsAStartButNotAValidationWhichNeedsNoMemcachedEitherInTheModule(t *testing.T) {
 	g := newGateway(t)
 	taken, err := net.Listen("tcp", tool.AddressFor(t))
 	testkit.Must(t, err)
@@ -229,7 +227,7 @@ func TestATakenAdminPortFailsAStartButNotAValidationWhichNeedsNoMemcachedEither(
 	}
 }
 
-func TestTwoListenersWithOtherFlagsNeedAnAdminPortEach(t *testing.T) {
+func TestTwoListenersWithOtherFlagsNeedAnAdminPortEachInTheModule(t *testing.T) {
 	g := newGateway(t)
 	first, second, admin := tool.AddressFor(t), tool.AddressFor(t), tool.AddressFor(t)
 	both := func(secondAdmin string) envoytest.Options {

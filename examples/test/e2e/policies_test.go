@@ -228,6 +228,20 @@ func TestAShadowLimitIsSeenByTheUpstreamTheLogAndTheMetricsButNotTheClient(t *te
 	}
 }
 
+func TestEachShadowLimitReportsWhatItAloneWouldRefuse(t *testing.T) {
+	t.Parallel()
+	config, sizes := strings.Replace(hourlyWith("100"), "    costs:", "%s    costs:", 1), []int{5, 10, 20}
+	var shadows string
+	for _, size := range sizes {
+		shadows += fmt.Sprintf("      - {name: max%d, per: key, limit: %[1]d, window: 1h, shadow: true}\n", size)
+	}
+	s := ownStack(t, stack.Options{Config: fmt.Sprintf(config, shadows), Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2})
+	as(t, s, keyOnItsOwn).spend(40, http.MethodGet, "/").want(200, "RateLimit-Remaining: 60")
+	for _, size := range sizes {
+		stacktest.AwaitMetric(t, s, decisions, float64(40-size), fmt.Sprintf(`limit="max%d"`, size), `outcome="limited"`, `shadow="true"`)
+	}
+}
+
 func TestAShadowPolicyChangesNothingForTheClientNotEvenA401(t *testing.T) {
 	t.Parallel()
 	s, k := features(t), freshKey()

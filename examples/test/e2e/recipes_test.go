@@ -58,8 +58,7 @@ func TestTheJWTRecipeLimitsEachVerifiedUser(t *testing.T) {
 	as(t, s, keyOnItsOwn).with("X-Cupo-User", "bob").get("/other").want(200).wantUpstream("X-Cupo-User:")
 }
 
-func TestTheRetryRecipeHidesAReplicaThatHasJustCrashed(t *testing.T) {
-	only(t, grpcServer)
+func TestTheRetryRecipeHidesAReplicaThatHasJustCrashedOverGRPC(t *testing.T) {
 	t.Parallel()
 	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 2, Envoy: envoytest.Options{Edits: []envoytest.Edit{
 		// The recipe's second for each try is too short for a busy machine.
@@ -116,8 +115,7 @@ func TestTheGitHubExampleGivesGitHubsLimits(t *testing.T) {
 	c.with("Authorization", "Bearer wrong").get("/user").want(401)
 }
 
-func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDead(t *testing.T) {
-	only(t, grpcServer)
+func TestEnvoySendsNothingToDeadReplicasEvenWhenMostAreDeadOverGRPC(t *testing.T) {
 	t.Parallel()
 	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(keyOnItsOwn), Replicas: 3})
 	s.Replicas[0].Kill()

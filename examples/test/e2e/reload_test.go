@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -227,4 +228,31 @@ func TestAKeysFileCutShortWaitsForSIGHUP(t *testing.T) {
 	as(t, s, later).awaitOnEveryReplica("/quota", 401)
 	as(t, s, leaked).get("/").want(200)
 	logged(`keys"?[=:]1\W+added"?[=:]0\W+removed"?[=:]1`)
+}
+
+func TestAnEditRestartsOnlyTheCountersThatItChangesAndTheLogNamesThem(t *testing.T) {
+	t.Parallel()
+	k := key("a", "acme", "")
+	s := ownStack(t, stack.Options{Config: hourly, Keys: stack.KeysYAML(k), Replicas: 2})
+	c := as(t, s, k)
+	c.spend(4, http.MethodGet, "/")
+	edit := func(config string, headers ...string) {
+		t.Helper()
+		testkit.Must(t, s.WriteFile(stack.ConfigFile, config))
+		c.awaitOnEveryReplica("/quota", 200, headers...)
+	}
+
+	// A policy's first limit per account gives its keys' counters another item.
+	withAccount := strings.Replace(hourlyWith("11"), "    costs:", "      - {name: account, per: account, limit: 99, window: 1d, shadow: true}\n    costs:", 1)
+	edit(withAccount, "RateLimit-Limit: 11", "RateLimit-Remaining: 7")
+	c.spend(2, http.MethodGet, "/").want(200, "RateLimit-Remaining: 5")
+	edit(hourlyWith("12"), "RateLimit-Limit: 12", "RateLimit-Remaining: 6")
+	edit(strings.Replace(hourlyWith("13"), "window: 1h", "window: 2h", 1), "RateLimit-Limit: 13", "RateLimit-Remaining: 13")
+
+	for _, replica := range s.Replicas {
+		stacktest.AwaitLog(t, replica, "counters_restarted=api.key")
+		if got := regexp.MustCompile(`counters_restarted=\S+`).FindAllString(replica.Log(), -1); !slices.Equal(got, []string{"counters_restarted=api.account", "counters_restarted=api.key"}) {
+			t.Errorf("the log names %q", got)
+		}
+	}
 }

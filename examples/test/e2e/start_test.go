@@ -70,8 +70,9 @@ func (term terminal) background(command string) *tool.Process {
 
 var statusLine = regexp.MustCompile(`HTTP/1.1 (\d+)`)
 
-// follow runs the indented lines of a program's output, which must show a 200, a 401 and a 429.
-func (term terminal) follow(instructions string) {
+// follow runs the indented lines of a program's output, which must show these statuses.
+// It returns the servers that they started.
+func (term terminal) follow(instructions string, want ...string) (servers []*tool.Process) {
 	term.t.Helper()
 	var shown string
 	for line := range strings.Lines(instructions) {
@@ -81,7 +82,7 @@ func (term terminal) follow(instructions string) {
 		case strings.HasPrefix(command, "cd "):
 			term.dir = filepath.Join(term.dir, command[len("cd "):])
 		case strings.HasSuffix(command, "&"):
-			term.background(strings.TrimSuffix(command, "&"))
+			servers = append(servers, term.background(strings.TrimSuffix(command, "&")))
 		default:
 			output, err := term.run(command)
 			if err != nil {
@@ -97,12 +98,13 @@ func (term terminal) follow(instructions string) {
 			statuses = append(statuses, match[1])
 		}
 	}
-	if !slices.Equal(statuses, []string{"200", "401", "429"}) {
+	if !slices.Equal(statuses, want) {
 		term.t.Fatalf("following\n%s\ngave\n%s", instructions, shown)
 	}
+	return servers
 }
 
-func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
+func TestTheCommandsThatInitPrintsGiveA200A401AndA429ThatOutlastsARestart(t *testing.T) {
 	term := newTerminal(t)
 	command := "cupo init gateway"
 	if way == module {
@@ -127,7 +129,15 @@ func TestTheCommandsThatInitPrintsGiveA200A401AndA429(t *testing.T) {
 	).Replace(testkit.ReadFile(t, file))
 	testkit.WriteFile(t, file, config)
 	term.env = append(term.env, "CUPO_LISTEN="+grpc, "CUPO_ADMIN="+tool.AddressFor(t))
-	term.follow(strings.ReplaceAll(instructions, "127.0.0.1:10000", public))
+	instructions = strings.ReplaceAll(instructions, "127.0.0.1:10000", public)
+	servers := term.follow(instructions, "200", "401", "429")
+
+	// The counts outlast a restart. curl would retry a 429, so that line asks with no key.
+	for _, server := range servers {
+		testkit.Must(t, server.Stop())
+	}
+	again := regexp.MustCompile(`(--retry-delay 1) -H '.*'|.*\[1-60\].*`).ReplaceAllString(instructions, "$1")
+	term.follow(again, "401", "401", "429")
 
 	if output, err := term.run("cupo init gateway"); exitCode(err) != 1 || testkit.ReadFile(t, file) != config {
 		t.Errorf("a second init must fail and change nothing, got %v: %s", err, output)
@@ -148,7 +158,7 @@ func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing
 		}
 		return strings.Contains(p.Log(), "Ctrl-C")
 	})
-	term.follow(p.Log())
+	term.follow(p.Log(), "200", "401", "429")
 
 	testkit.Must(t, p.Signal(syscall.SIGINT))
 	testkit.Eventually(t, "the demo to end", func() bool { return !p.Running() })
@@ -159,8 +169,7 @@ func TestTheCommandsThatMakeRunPrintsWorkAndCtrlCLeavesNothingRunning(t *testing
 	}
 }
 
-func TestABadStartNamesTheCauseAndExits1(t *testing.T) {
-	only(t, grpcServer)
+func TestABadStartNamesTheCauseAndExits1OverGRPC(t *testing.T) {
 	t.Parallel()
 	term := newTerminal(t)
 	term.env = append(term.env, "CUPO_LISTEN="+tool.AddressFor(t), "CUPO_ADMIN="+tool.AddressFor(t))

@@ -25,7 +25,8 @@ spec:
     spec:
       {{- include "cupo.podSettings" $labels | nindent 6 }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
+      # After the drain, calls in flight may take 5 s, and handing the counts over 20 s.
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 30 }}
       containers:
         - name: cupo
           image: {{ required "image is required: build one with examples/deploy/Dockerfile, push it, and --set image=NAME:TAG" .Values.image | quote }}
