@@ -160,3 +160,20 @@ func TestASlidingCounterThatNeverClosesMovesToItsNewOwnerWithItsCount(t *testing
 		}
 	})
 }
+
+// cupo usage does this, with an item for each policy.
+func TestOneReadCanLookForCountersInManyItems(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, next func() *counters.Limiter, _ *clock) {
+		m, reads := meter("key", counters.FirstRequest, "1d"), make([]counters.Charge, 30)
+		for i := range reads {
+			reads[i] = single(m, fmt.Sprint(i), 10)
+			reads[i].OtherOwner, reads[i].Cost = acme, 0
+		}
+		last := reads[len(reads)-1]
+		last.Owner, last.OtherOwner, last.Cost = last.OtherOwner, last.Owner, 1
+		wantAdmitted(t, 3, 3, next, last)
+		if _, got := take(t, next(), reads...); got[len(got)-1].Used != 3 {
+			t.Errorf("the last counter shows %d used, want 3", got[len(got)-1].Used)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package counters
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
@@ -121,11 +122,13 @@ func (l *Limiter) refund(ops []*queuedOp) {
 }
 
 // peekAtOthers completes the results of a txn that one op stopped, as another item may
-// refuse too, and with a longer wait.
+// refuse too, and with a longer wait. If the txn must be tried again, there is no need. But
+// one that only reads may have more items than tries, so it finds every misplaced counter now.
 func (l *Limiter) peekAtOthers(t *txn, stopped *queuedOp) (state.Outcome, error) {
 	outcome := stopped.Outcome
+	onlyReads := !slices.ContainsFunc(t.charges, func(c Charge) bool { return c.Cost > 0 })
 	for _, op := range t.ops {
-		if op != stopped && outcome != state.Retry {
+		if op != stopped && (outcome != state.Retry || onlyReads) {
 			if err := l.ask(op, state.Peek); err != nil {
 				return 0, err
 			}
