@@ -4,10 +4,14 @@ package faults
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"net/http"
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
@@ -77,6 +81,77 @@ func (c client) wantRemaining(policy, id string, want int) {
 	c.t.Helper()
 	if got := c.remaining(policy, id); got != want {
 		c.t.Fatalf("%s has %d left under %s, want %d", id, got, policy, want)
+	}
+}
+
+// awaitRemaining waits for counts that are on their way to this client's replica.
+func (c client) awaitRemaining(policy, id string, want int) {
+	c.t.Helper()
+	got := 0
+	defer func() {
+		if got != want {
+			c.t.Logf("it has %d", got)
+		}
+	}()
+	testkit.Eventually(c.t, fmt.Sprintf("%s to have %d left under %s", id, want, policy), func() bool {
+		got = c.remaining(policy, id)
+		return got == want
+	})
+}
+
+func (c client) blocks(id string) bool {
+	c.t.Helper()
+	return c.ask(Request("local", id, "/local/quota")).Status == http.StatusUnauthorized
+}
+
+func (c client) wantBlocked(id string) {
+	c.t.Helper()
+	if !c.blocks(id) {
+		c.t.Fatalf("%s is not blocked", id)
+	}
+}
+
+func (c client) awaitBlocked(id string, blocked bool) {
+	c.t.Helper()
+	testkit.Eventually(c.t, fmt.Sprintf("%s to be blocked: %t", id, blocked), func() bool { return c.blocks(id) == blocked })
+}
+
+// drain asks until it is refused, and returns how many passed.
+func (c client) drain(r driver.Request) (passed int) {
+	c.t.Helper()
+	for passed < roomy && c.ask(r).Status == http.StatusOK {
+		passed++
+	}
+	return passed
+}
+
+// askAll makes count requests, some at a time, and tallies their statuses.
+func askAll(count, atOnce int, request func(n int) Answer) (statuses map[int]int) {
+	statuses = map[int]int{}
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for n := range count {
+		group.Go(func() error {
+			answer := request(n)
+			mu.Lock()
+			defer mu.Unlock()
+			statuses[answer.Status]++
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return statuses
+}
+
+// wantStatuses checks that these many requests passed and were refused, and that there were no others.
+func wantStatuses(t *testing.T, statuses map[int]int, passed, refused int) {
+	t.Helper()
+	others := maps.Clone(statuses)
+	delete(others, http.StatusOK)
+	delete(others, http.StatusTooManyRequests)
+	if statuses[http.StatusOK] != passed || statuses[http.StatusTooManyRequests] != refused || len(others) > 0 {
+		t.Fatalf("statuses are %v, want %d to pass and %d to be refused", statuses, passed, refused)
 	}
 }
 

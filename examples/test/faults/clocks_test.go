@@ -100,3 +100,10 @@ func TestAWriteFromAnHourAheadIsReportedAndLocksNobodyOut(t *testing.T) {
 	testkit.Eventually(t, "a refusal", func() bool { return ahead.ask(brief).Status == http.StatusTooManyRequests })
 	testkit.Eventually(t, "the window to end", func() bool { return s.direct[0].ask(brief).Status == http.StatusOK })
 }
+
+func TestAClockFarAheadCostsNoVerdictUnderContention(t *testing.T) {
+	t.Parallel()
+	s := start(t, stack.Options{Replicas: 2, NoEnvoy: true})
+	clients := append([]client{s.replicaAhead(6 * time.Second)}, s.direct...)
+	wantStatuses(t, askAll(450, 12, func(n int) Answer { return clients[n%3].ask(get("three-hundred", key(0))) }), 300, 150)
+}

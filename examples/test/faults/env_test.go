@@ -6,12 +6,14 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
+	"github.com/cupo-ratelimit/cupo/extauthz/admin"
 )
 
 //go:embed testdata/cupo.yaml
@@ -30,6 +33,9 @@ const (
 	longTimeout = time.Minute
 	keyCount    = 60
 	roomy       = 1_000_000 // that policy's limit
+	// silence is the --memcached-timeout of tests in which a node must be found silent, and
+	// no other may be. It is longer than a busy machine keeps a process waiting.
+	silence = "2s"
 )
 
 func TestMain(m *testing.M) {
@@ -40,13 +46,23 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// key is the id of one of an env's keys, each with an account to itself.
+// key is the id of one of an env's keys. By default, each has an account to itself.
 func key(n int) string { return fmt.Sprint("key", n) }
+
+// keysYAML lists the first keys, with this many in each account.
+func keysYAML(count, perAccount int) string {
+	keys := make([]stack.Key, count)
+	for i := range keys {
+		keys[i] = stack.NewKey(key(i), fmt.Sprint("account", i/perAccount))
+	}
+	return stack.KeysYAML(keys...)
+}
 
 // An env is a stack under test, with a client for each way in.
 type env struct {
 	*stack.Stack
 	t       *testing.T
+	options stack.Options
 	direct  []client // by replica
 	byEnvoy client
 }
@@ -55,21 +71,20 @@ type env struct {
 // is down only once its socket closes, as a busy machine can starve memcached.
 func start(t *testing.T, o stack.Options) *env {
 	t.Helper()
-	keys := make([]stack.Key, keyCount)
-	for i := range keys {
-		keys[i] = stack.NewKey(key(i), fmt.Sprint("account", i))
-	}
-	o.Config, o.Keys = cmp.Or(o.Config, config), cmp.Or(o.Keys, stack.KeysYAML(keys...))
+	o.Config, o.Keys = cmp.Or(o.Config, config), cmp.Or(o.Keys, keysYAML(keyCount, 1))
 	o.MemcachedFlags = append([]string{"-t", "4"}, o.MemcachedFlags...)
 	if !slices.Contains(o.Flags, "--memcached-timeout") {
 		o.Flags = append(o.Flags, "--memcached-timeout", "5m")
 	}
 	o.Env = append(o.Env, "GORACE=atexit_sleep_ms=0")
+	if o.NoEnvoy {
+		o.Env = append(o.Env, "CUPO_DRAIN=0s")
+	}
 	o.Envoy.NoAccessLog = true
 	for _, policy := range []string{"local", "allow", "deny", "roomy"} {
 		o.Envoy.Routes = append(o.Envoy.Routes, envoytest.Route{Prefix: "/" + policy, Policy: policy})
 	}
-	s := &env{Stack: stacktest.Start(t, o), t: t}
+	s := &env{Stack: stacktest.Start(t, o), t: t, options: o}
 	for _, r := range s.Replicas {
 		s.direct = append(s.direct, clientOf(t, r.Addr))
 	}
@@ -116,22 +131,101 @@ func (s *env) awaitNodes(replica, up int) {
 	stacktest.AwaitMetric(s.t, s.Replicas[replica], "cupo_memcached_up", float64(up))
 }
 
+// awaitNodesOnAll is awaitNodes for every replica.
+func (s *env) awaitNodesOnAll(up int) {
+	s.t.Helper()
+	for i := range s.Replicas {
+		s.awaitNodes(i, up)
+	}
+}
+
 func (s *env) awaitRefill(replica int) {
 	s.t.Helper()
 	testkit.Eventually(s.t, "a refill", func() bool { return s.metric(replica, "cupo_refills_total") > 0 })
 }
 
-// restartWith starts a replica afresh, with these flags and values set or changed.
+// restartWith kills a replica and starts it afresh, with these flags and values set or changed.
 func (s *env) restartWith(replica int, flags ...string) {
 	s.t.Helper()
 	r := s.Replicas[replica]
 	for pair := range slices.Chunk(flags, 2) {
-		if i := slices.Index(r.Args, pair[0]); i >= 0 {
-			r.Args[i+1] = pair[1]
-		} else {
-			r.Args = append(r.Args, pair...)
-		}
+		r.SetFlag(pair[0], pair[1])
 	}
 	testkit.Must(s.t, r.Restart())
 	s.direct[replica] = clientOf(s.t, r.Addr) // the old connection may not know yet that it is dead
+}
+
+// redeploy is restartWith after a SIGTERM.
+func (s *env) redeploy(replica int, flags ...string) {
+	s.t.Helper()
+	testkit.Must(s.t, s.Replicas[replica].Stop())
+	s.restartWith(replica, flags...)
+}
+
+// addReplica starts another replica, with these further flags, and returns its client.
+func (s *env) addReplica(flags ...string) client {
+	s.t.Helper()
+	o := s.options
+	o.Via, o.Flags = nil, slices.Concat(o.Flags, flags)
+	r, err := s.AddReplica(o)
+	testkit.Must(s.t, err)
+	s.direct = append(s.direct, clientOf(s.t, r.Addr))
+	return s.direct[len(s.direct)-1]
+}
+
+// nodeList is a --memcached that names some of the env's nodes.
+func (s *env) nodeList(nodes ...int) string {
+	addrs := make([]string, len(nodes))
+	for i, node := range nodes {
+		addrs[i] = s.Memcached[node].Addr
+	}
+	return strings.Join(addrs, ",")
+}
+
+// restartNodes has every node lose all that it holds, at the same time.
+func (s *env) restartNodes() {
+	s.t.Helper()
+	for _, node := range s.Memcached {
+		node.Kill()
+	}
+	for _, node := range s.Memcached {
+		testkit.Must(s.t, node.Start())
+	}
+}
+
+// change has a replica block, unblock or reset a key.
+func (s *env) change(replica int, action, id string) {
+	s.t.Helper()
+	_, err := s.Replicas[replica].Post("/api/" + action + "?key=" + id)
+	testkit.Must(s.t, err)
+}
+
+// spendInTurn is client.spends with each request made of the next replica that is running.
+func (s *env) spendInTurn(policy, id string, from, to int) {
+	s.t.Helper()
+	for left, turn := from, 0; left > to; turn++ {
+		if replica := turn % len(s.direct); s.Replicas[replica].Running() {
+			s.direct[replica].want(get(policy, id), http.StatusOK, left-1)
+			left--
+		}
+	}
+}
+
+// usage is what a replica's admin port says of a key's counters.
+func (s *env) usage(replica int, id string) []admin.Quota {
+	s.t.Helper()
+	page, err := s.Replicas[replica].Get("/api/usage?key=" + id)
+	testkit.Must(s.t, err)
+	var usage admin.Usage
+	testkit.Must(s.t, json.Unmarshal([]byte(page), &usage))
+	return usage.Limits
+}
+
+// used is the most that a key has used of any limit. Unlike Remaining, it shows an excess.
+func (s *env) used(replica int, id string) (most int) {
+	s.t.Helper()
+	for _, quota := range s.usage(replica, id) {
+		most = max(most, int(quota.Used))
+	}
+	return most
 }

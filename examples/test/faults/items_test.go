@@ -4,7 +4,9 @@ package faults
 
 import (
 	"bufio"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"net/url"
 	"strings"
@@ -14,6 +16,15 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
+
+// newerFormat is a version of the stored format that no release has.
+const newerFormat = 200
+
+// frame wraps a payload as cupo does all that it stores.
+func frame(version byte, payload []byte) []byte {
+	b := append(binary.LittleEndian.AppendUint32([]byte{'C', version}, uint32(len(payload))), payload...)
+	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
+}
 
 // itemsOf lists the names of a policy's items on a node, without using them.
 func itemsOf(t *testing.T, node *tool.Memcached, policy string) (names []string) {

@@ -12,13 +12,13 @@ import (
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 )
 
-// A Link is the network between one replica and one memcached node.
+// A Link is the network between one memcached node and the replicas that reach it that way.
 type Link struct{ proxy *toxiproxy.Proxy }
 
-// Links are those of a stack with one node, by replica.
+// Links are those of a stack, in the order that they were asked for.
 type Links []Link
 
-// Via is a stack.Options.Via that gives each replica a Link of its own.
+// Via is a stack.Options.Via that gives each replica a Link of its own, to the one node.
 func (all *Links) Via(_ int, node string) (string, error) {
 	addr, err := tool.FreeAddress()
 	if err != nil {
@@ -28,6 +28,17 @@ func (all *Links) Via(_ int, node string) (string, error) {
 	proxy := toxiproxy.NewProxy(server, addr, addr, node)
 	*all = append(*all, Link{proxy})
 	return addr, proxy.Start()
+}
+
+// ViaShared is a stack.Options.Via that gives each node one Link, for all the replicas.
+// With several nodes it must be so, as items are placed by the addresses.
+func (all *Links) ViaShared(replica int, node string) (string, error) {
+	for _, l := range *all {
+		if l.proxy.Upstream == node {
+			return l.proxy.Listen, nil
+		}
+	}
+	return all.Via(replica, node)
 }
 
 // Close ends every Link, with its connections.

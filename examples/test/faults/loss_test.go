@@ -4,9 +4,7 @@ package faults
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"net/http"
 	"testing"
 
@@ -114,8 +112,7 @@ func TestANewerItemIsLoggedLeftAloneAndCountedByEachReplica(t *testing.T) {
 	s := start(t, stack.Options{NoEnvoy: true})
 	r := get("local", key(0))
 	s.direct[0].spends(r, 60, 20)
-	newer := []byte("C\x02\x03\x00\x00\x00new")
-	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+	newer := frame(newerFormat, []byte("new"))
 	testkit.Must(t, s.store().Set(&memcache.Item{Key: s.onlyItem(), Value: newer}))
 
 	s.direct[0].hasLeft(r, 20)

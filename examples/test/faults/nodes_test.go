@@ -5,12 +5,17 @@ package faults
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
@@ -18,51 +23,71 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
-func TestNodesMayBeListedInAnyOrderAndANewOneRestartsOnlyItsShare(t *testing.T) {
+func TestNodesMayBeListedInAnyOrder(t *testing.T) {
 	t.Parallel()
-	s := start(t, stack.Options{Replicas: 2, Nodes: 3, NoEnvoy: true})
-	a, b, added := s.Memcached[0].Addr, s.Memcached[1].Addr, s.Memcached[2]
-	s.restartWith(0, "--memcached", a+","+b)
-	s.restartWith(1, "--memcached", b+","+a)
+	s := start(t, stack.Options{Nodes: 3, NoEnvoy: true})
+	s.addReplica("--memcached", s.nodeList(2, 0, 1))
 	for i := range keyCount {
-		s.direct[0].spends(get("local", key(i)), 60, 59)
-		s.direct[1].spends(get("local", key(i)), 59, 58)
+		s.spendInTurn("local", key(i), 60, 56)
 	}
-
-	// While the lists differ, a moved account has a counter on each of two nodes.
-	s.restartWith(1, "--memcached", strings.Join([]string{b, added.Addr, a}, ","))
-	moved := 0
-	for i := range keyCount {
-		r := get("local", key(i))
-		if s.direct[1].remaining("local", key(i)) == 60 {
-			moved++
-			s.direct[1].spends(r, 60, 59)
-			s.direct[0].spends(r, 58, 57)
-		} else {
-			s.direct[1].spends(r, 58, 57)
-			s.direct[0].spends(r, 57, 56)
-		}
+	stored := 0
+	for _, node := range s.Memcached {
+		stored += len(itemsOf(t, node, "local"))
 	}
-	if onAdded := len(itemsOf(t, added, "local")); moved != onAdded || moved == 0 || moved > 2*keyCount/3 {
-		t.Errorf("%d of %d counters restarted, and the new node holds %d", moved, keyCount, onAdded)
+	if stored != keyCount {
+		t.Errorf("the nodes hold %d items for %d keys", stored, keyCount)
 	}
 }
 
-func TestADownNodeKeepsItsShareAndTheOthersCarryOn(t *testing.T) {
+func TestANodeThatClosesIdleConnectionsIsNeverTakenToBeDown(t *testing.T) {
 	t.Parallel()
-	s := start(t, stack.Options{Nodes: 2, NoEnvoy: true})
+	s := start(t, stack.Options{Nodes: 2, NoEnvoy: true, MemcachedFlags: []string{"-o", "idle_timeout=4"}})
+	// These are younger than the replica's connections, which would be closed first.
+	var idle []net.Conn
+	for _, node := range s.Memcached {
+		conn, err := net.Dial("tcp", node.Addr)
+		testkit.Must(t, err)
+		defer conn.Close()
+		testkit.Must(t, conn.SetDeadline(time.Now().Add(longTimeout)))
+		idle = append(idle, conn)
+	}
+	for _, conn := range idle {
+		_, err := io.ReadAll(conn)
+		testkit.Must(t, err)
+	}
 	for i := range keyCount {
 		s.direct[0].spends(get("deny", key(i)), 60, 59)
 	}
-	share := len(itemsOf(t, s.Memcached[0], "deny"))
-	s.Memcached[0].Kill()
-	s.awaitNodes(0, 1)
-	answers := map[Answer]int{}
-	for i := range keyCount {
-		answers[s.direct[0].ask(get("deny", key(i)))]++
+	s.wantNoNodeWasDown()
+}
+
+// twemproxy spreads one client's commands over its connections, so a read can overtake a write.
+func TestALimitIsExactThroughTwemproxy(t *testing.T) {
+	t.Parallel()
+	s := start(t, stack.Options{Replicas: 3, NoEnvoy: true, Via: viaTwemproxy(t)})
+	wantStatuses(t, askAll(4000, 24, func(n int) Answer { return s.direct[n%3].ask(get("three-thousand", key(0))) }), 3000, 1000)
+	s.wantNoNodeWasDown()
+}
+
+func viaTwemproxy(t *testing.T) func(int, string) (string, error) {
+	t.Helper()
+	path, errFind := tool.Find("nutcracker")
+	addr, errAddr := tool.FreeAddress()
+	stats, errStats := tool.FreeAddress()
+	testkit.Must(t, errors.Join(errFind, errAddr, errStats))
+	statsHost, statsPort, _ := strings.Cut(stats, ":")
+	dir := t.TempDir()
+	proxy := &tool.Process{
+		Path: path, Dir: dir, LogFile: dir + "/log", Ready: func() bool { return tool.Accepts(addr) },
+		Args: []string{"-c", "pool.yaml", "-o", "log", "-p", "pid", "-a", statsHost, "-s", statsPort},
 	}
-	if share == 0 || answers[Answer{http.StatusServiceUnavailable, NoHeader}] != share || answers[Answer{http.StatusOK, 58}] != keyCount-share {
-		t.Errorf("the node held %d of %d accounts, and the answers are %v", share, keyCount, answers)
+	t.Cleanup(proxy.Kill)
+	return func(replica int, node string) (string, error) {
+		if replica > 0 {
+			return addr, nil
+		}
+		testkit.WriteFile(t, dir+"/pool.yaml", fmt.Sprintf("pool:\n  listen: %s\n  server_connections: 4\n  servers:\n    - %s:1\n", addr, node))
+		return addr, proxy.Start()
 	}
 }
 
@@ -81,34 +106,34 @@ func TestEachWayToReachANodeWorksThroughTheFlags(t *testing.T) {
 	testkit.Must(t, s.WriteFile("users", "cupo:s3cret\n"))
 	testkit.Must(t, s.WriteFile("wrong", "cupo:n0t-it\n"))
 	plain := s.Replicas[0].Args
-	connect := func(flags ...string) {
-		s.Replicas[0].Args = append([]string(nil), plain...)
-		s.restartWith(0, flags...)
+	connect := func(node string, flags []string) {
+		s.Replicas[0].Args = slices.Concat(plain, flags)
+		s.restartWith(0, "--memcached", node)
 	}
-	counts := func(flags ...string) {
+	counts := func(node string, flags ...string) {
 		t.Helper()
-		connect(flags...)
+		connect(node, flags)
 		s.direct[0].spends(get("deny", key(0)), 60, 58)
 	}
-	refuses := func(why string, flags ...string) {
+	refuses := func(why, node string, flags ...string) {
 		t.Helper()
-		connect(flags...)
+		connect(node, flags)
 		stacktest.AwaitLog(t, s.Replicas[0], why)
 		s.direct[0].want(get("deny", key(0)), http.StatusServiceUnavailable, NoHeader)
 	}
 
 	secure := tool.MemcachedFor(t, "-Y", s.Path("users"), "-Z", "-o", "ssl_chain_cert="+s.Path("cert.pem")+",ssl_key="+s.Path("key.pem")).Addr
-	counts("--memcached", secure, "--memcached-ca", "cert.pem", "--memcached-auth-file", "users")
-	refuses("authentication failure", "--memcached", secure, "--memcached-ca", "cert.pem", "--memcached-auth-file", "wrong")
-	refuses("certificate", "--memcached", secure, "--memcached-auth-file", "users", "--memcached-tls")
+	counts(secure, "--memcached-ca", "cert.pem", "--memcached-auth-file", "users")
+	refuses("authentication failure", secure, "--memcached-ca", "cert.pem", "--memcached-auth-file", "wrong")
+	refuses("certificate", secure, "--memcached-auth-file", "users", "--memcached-tls")
 	if log := s.Replicas[0].Log(); strings.Contains(log, "s3cret") || strings.Contains(log, "n0t-it") {
 		t.Errorf("a password is in the log:\n%s", log)
 	}
 
 	_, port, err := net.SplitHostPort(tool.MemcachedFor(t, "-l", "::1").Addr)
 	testkit.Must(t, err)
-	counts("--memcached", "[::1]:"+port)
-	counts("--memcached", "unix:"+socketNode(t))
+	counts("[::1]:"+port)
+	counts("unix:"+socketNode(t))
 }
 
 // tlsFiles are httptest's certificate for 127.0.0.1, and its key.

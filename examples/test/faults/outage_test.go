@@ -3,7 +3,9 @@
 package faults
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,14 +14,13 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
-// shortTimeout lets a test see a silent node marked down. Replies that take
-// slowNode are late by it, but come.
-const shortTimeout, slowNode = "400ms", 250 * time.Millisecond
+// shortTimeout lets a test soon see its one node marked down.
+const shortTimeout = "400ms"
 
 func TestInEveryOutageEachRuleHoldsKeysAreCheckedAndNoCountIsLostOrDoubled(t *testing.T) {
 	t.Parallel()
 	s, links := startLinked(t, stack.Options{Flags: []string{"--memcached-timeout", shortTimeout}})
-	for i, outage := range Outages(s.Memcached[0], links, slowNode) {
+	for i, outage := range Outages(s.Memcached[0], links) {
 		t.Log("the node is", outage.Name)
 		c, id := s.byEnvoy, key(i)
 		s.awaitNodes(0, 1)
@@ -43,7 +44,7 @@ func TestInEveryOutageEachRuleHoldsKeysAreCheckedAndNoCountIsLostOrDoubled(t *te
 
 	// A new process knows only what memcached holds.
 	s.restartWith(0, "--memcached-timeout", "5m")
-	for i := range Outages(s.Memcached[0], links, slowNode) {
+	for i := range Outages(s.Memcached[0], links) {
 		s.direct[0].wantRemaining("local", key(i), 30)
 		s.direct[0].wantRemaining("local", key(10+i), 0)
 	}
@@ -64,33 +65,80 @@ func TestOnlyTheFirstRequestsWaitForASilentNode(t *testing.T) {
 	stacktest.AwaitLog(t, s.Replicas[0], "memcached node is down")
 }
 
-func TestCutOffReplicasAdmitWhatEachLastSawAndTheHighestCountRemains(t *testing.T) {
+func TestWhatCutOffReplicasAdmitIsAddedToWhatTheOthersDid(t *testing.T) {
 	t.Parallel()
 	s, links := startLinked(t, stack.Options{Replicas: 3, NoEnvoy: true})
-	some, all := get("local", key(0)), get("local", key(1))
-	for i, c := range s.direct {
-		c.spends(some, 60-10*i, 50-10*i)
-		c.spends(all, 60-10*i, 50-10*i)
+	for _, policy := range algorithms {
+		s.spendInTurn(policy, key(0), 60, 30)
 	}
 	for i := range 2 {
 		links[i].proxy.Stop()
 		s.awaitNodes(i, 0)
 	}
-	s.direct[0].spends(some, 50, 15)
-	s.direct[1].spends(some, 40, 20)
-	s.direct[2].spends(some, 30, 25)
-	for i, c := range s.direct {
-		c.hasLeft(all, 50-10*i)
+	for _, policy := range algorithms {
+		wantStatuses(t, askAll(15, 1, func(n int) Answer { return s.direct[n%3].ask(get(policy, key(0))) }), 15, 0)
 	}
 
 	for i := range 2 {
 		testkit.Must(t, links[i].proxy.Start())
-		s.awaitNodes(i, 1)
 	}
-	s.awaitRefill(0)
+	for _, policy := range algorithms {
+		s.direct[2].awaitRemaining(policy, key(0), 15)
+		s.spendInTurn(policy, key(0), 15, 0)
+	}
+}
+
+func TestWithNoNodeLeftEachReplicaTakesItsShareAndTheBooksThenHoldTheSum(t *testing.T) {
+	t.Parallel()
+	const limit, before, during = 300, 40, 200
+	s := start(t, stack.Options{Replicas: 4, Nodes: 2, NoEnvoy: true, Flags: []string{"--memcached-timeout", silence}})
+	modest, greedy, loyal, unseen := get("three-hundred", key(0)), get("three-hundred", key(1)), get("three-hundred", key(2)), get("local", key(3))
+	s.spendInTurn("three-hundred", key(0), limit, limit-before)
+	s.spendInTurn("three-hundred", key(1), limit, limit-before)
+	s.direct[0].spends(loyal, limit, limit-before)
+
+	for _, node := range s.Memcached {
+		testkit.Must(t, node.Freeze())
+	}
+	s.awaitNodesOnAll(0)
+	wantStatuses(t, askAll(during, 8, func(n int) Answer { return s.direct[n%4].ask(modest) }), during, 0)
+	s.direct[0].hasLeft(loyal, limit-before)
+	passed := before
 	for _, c := range s.direct {
-		c.wantRemaining("local", key(0), 15)
-		c.hasLeft(all, 0)
+		passed += c.drain(greedy)
+		c.hasLeft(unseen, 60)
+	}
+	if t.Logf("the greedy key passed %d times", passed); passed < limit*3/4 || passed > limit*3/2 {
+		t.Errorf("the greedy key passed %d times, under a limit of %d", passed, limit)
+	}
+
+	for _, node := range s.Memcached {
+		testkit.Must(t, node.Thaw())
+	}
+	witness := s.addReplica()
+	witness.awaitRemaining("three-hundred", key(0), limit-before-during)
+	for id, used := range map[string]int{key(1): passed, key(2): limit, key(3): 4 * 60} {
+		testkit.Eventually(t, fmt.Sprint(id, " to have used ", used), func() bool { return s.used(4, id) == used })
+	}
+	s.awaitNodesOnAll(2)
+	s.spendInTurn("three-hundred", key(0), limit-before-during, 0)
+}
+
+// The node takes over a quarter of the timeout to answer, as it would at 40 ms with the default.
+func TestASlowNodeIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	s, links := startLinked(t, stack.Options{Replicas: 3, NoEnvoy: true, Flags: []string{"--memcached-timeout", silence}})
+	testkit.Must(t, links.Late(550*time.Millisecond).Begin())
+	wantStatuses(t, askAll(150, 75, func(n int) Answer { return s.direct[n%3].ask(get("local", key(0))) }), 60, 90)
+	s.wantNoNodeWasDown()
+}
+
+func (s *env) wantNoNodeWasDown() {
+	s.t.Helper()
+	for i, r := range s.Replicas {
+		if strings.Contains(r.Log(), "node is down") {
+			s.t.Errorf("replica %d took a node to be down", i)
+		}
 	}
 }
 

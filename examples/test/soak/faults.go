@@ -37,12 +37,12 @@ type faultPeriod struct {
 
 // allFaults lists the faults. It never restarts the first replica, so that a leak would show there.
 func allFaults(servers *stack.Stack, links faults.Links, module bool) (all []fault) {
-	const slow, sluggish = 60 * time.Millisecond, 5 * time.Millisecond
+	const sluggish = 5 * time.Millisecond
 	node, nothing := servers.Memcached[0], func() error { return nil }
 	add := func(name string, p guarantee, begin, end func() error) {
 		all = append(all, fault{faults.Outage{Name: name, Begin: begin, End: end}, p})
 	}
-	for _, o := range faults.Outages(node, links, slow) {
+	for _, o := range faults.Outages(node, links) {
 		add("memcached "+o.Name, guarantee{extra: replicas - 1}, o.Begin, o.End)
 	}
 	restore := func() error { links[0].Restore(); return nil }

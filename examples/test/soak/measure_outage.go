@@ -28,7 +28,7 @@ func measureOutages(ctx context.Context, s scale) error {
 			admitted += result.Sent()
 			return err
 		}
-		for _, outage := range faults.Outages(servers.Memcached[0], links, slow) {
+		for _, outage := range faults.Outages(servers.Memcached[0], links) {
 			var before, first, down driver.Result
 			if err := send(s.time(2*time.Second), &before); err != nil {
 				return err
