@@ -100,7 +100,8 @@ func (c *commit) applyToCopy(op *queuedOp, s *sharing) {
 		c.entry.sharing.dropEstimate()
 		c.shard.changed(c.entry, nil)
 	}
-	now, changed := cached.TimeAt(clock), false
+	now := cached.TimeAt(clock)
+	var changed bool
 	if costs := slices.ContainsFunc(op.Counters, func(c state.CounterOp) bool { return c.Cost > 0 }); s != nil && costs {
 		if s.estimate == nil {
 			s.estimate = new(state.Item)

@@ -13,10 +13,13 @@ import (
 	"github.com/cupo-ratelimit/cupo/counters/internal/state"
 )
 
+// How many of each control can be in force at once.
 const (
-	// MaxBlocks and MaxResets are how many of each can be in force at once.
 	MaxBlocks = 2000
 	MaxResets = 20_000
+)
+
+const (
 	// controlsItem is the stored name of the controls, of which every node has a copy.
 	// With no colon, it is no policy's item.
 	controlsItem     = "marks"

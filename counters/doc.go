@@ -16,13 +16,19 @@
 //
 // A write is sent once. Ops are sent again only after a reply shows that they did not
 // count: the swap lost, or the log entry met no item of its generation. After an error
-// they are decided on the cached copy, which becomes dirty. One known fault breaks this
-// rule. If, between an append and its read-back, another replica writes the entry's charges
-// into a new generation that lacks its results, the entry is sent again and counts twice.
+// they are decided on the cached copy, just as they were sent, and the copy becomes dirty.
 //
-// Counts are never added. A cached copy that is dirty, or of another generation, is merged
-// with the stored item by taking the higher count. So a charge that both hold counts once,
-// and of charges that only one holds, some may be forgotten.
+// Merging is idempotent. A cached copy that is dirty, or of another generation, is merged
+// with the stored item. While replicas may be counting an item in different places, each
+// records its charges under its own name in the counter's ledger, and those are summed.
+// All other charges are taken to be one history, of which the higher count is kept. So no
+// charge counts twice, and only unrecorded ones can be forgotten.
+//
+// A merge that changes anything draws a new generation. That makes a late log entry do
+// nothing, and a refund too, whose charge the merged item might not hold.
+//
+// An item is on the first of its nodes that is up (nodes.go). A counter is open in one
+// item at a time (locate.go).
 //
 // The arithmetic is part of the stored format. Every replica replays a log entry through
 // state.Item.Apply and must reach the same results, so changing what Apply does, or any

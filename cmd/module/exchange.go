@@ -64,13 +64,13 @@ func (e exchange) Policy() string {
 
 func (e exchange) RemoteAddress() string {
 	var address C.text
-	C.get_attribute(e.filter, C.ATTRIBUTE_SOURCE_ADDRESS, &address)
+	C.get_attribute(e.filter, C.ATTRIBUTE_SOURCE_ADDRESS, &address) //nolint:gocritic // it reads the code that cgo generates
 	return borrow(address)
 }
 
 func (e exchange) SocketAddress() string {
 	var address C.text
-	C.try_socket_address(e.filter, &address)
+	C.try_socket_address(e.filter, &address) //nolint:gocritic // likewise
 	return borrow(address)
 }
 

@@ -188,7 +188,7 @@ func (w *world) checkNoCountIsLost(all []answer) error {
 	}
 	// A replica that knows of no fault starts a lost item again, and records nothing. Then
 	// only the higher of the two counts is kept.
-	summed := !w.Evictions && !(w.ReplicaRestarts && w.failures > 0)
+	summed := !w.Evictions && (!w.ReplicaRestarts || w.failures == 0)
 	for _, a := range all {
 		least, audit := a.cost, slices.Contains(w.audits, a.request)
 		byReplica := map[*replica]int64{}

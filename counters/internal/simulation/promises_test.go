@@ -149,7 +149,7 @@ func TestWhatReplicasAdmitOnDifferentNodesIsSummed(t *testing.T) {
 func TestWithNoNodeLeftAReplicaTakesItsShareAndTheBooksGetTheSum(t *testing.T) {
 	promise(t, []int{1, 2}, func(t *testing.T, w *world) {
 		const spread, sticky = 0, 1 // two keys of one account
-		for range 4 { // a replica learns its share from its reads, which one burst may bunch together
+		for range 4 {               // a replica learns its share from its reads, which one burst may bunch together
 			w.offer(3*len(w.running), spread, w.running...)
 		}
 		w.offer(10, sticky, w.running[0])

@@ -246,3 +246,21 @@ func TestTwoListenersWithOtherFlagsNeedAnAdminPortEachInTheModule(t *testing.T) 
 	g.caller(first).awaitOnEveryReplica("/ping", 429, "RateLimit-Limit: 10")
 	g.caller(second).awaitOnEveryReplica("/ping", 429, "RateLimit-Limit: 20")
 }
+
+func TestTheManualsFilterAndRouteWorkInTheModule(t *testing.T) {
+	const page = "../../../docs/module.md"
+	g := newGateway(t)
+	g.write("cupo.yaml", hourly+"  calendar: {algorithm: sliding, limits: [{name: key, per: key, limit: 3, window: 1h}]}\n")
+	store, err := tool.StartMemcached(g.dir)
+	testkit.Must(t, err)
+	t.Cleanup(store.Kill)
+	public, admin := tool.AddressFor(t), tool.AddressFor(t)
+	filter := strings.NewReplacer("cache-0:11211", store.Addr, "127.0.0.1:9192", admin+" --timeout 30s").
+		Replace(testkit.YAMLSample(t, page, "envoy.yaml: in http_filters, as the module"))
+	testkit.Must(t, g.envoy(envoytest.Options{Listen: public, Module: library(t), Edits: []envoytest.Edit{
+		envoytest.Set(envoytest.Filters+"/cupo", filter),
+		envoytest.Set(envoytest.Routes+"/ping/typed_per_filter_config", testkit.YAMLSample(t, page, "envoy.yaml: as a route's typed_per_filter_config, for the module")),
+	}}, "--disable-hot-restart").Start())
+	g.caller(public).awaitOnEveryReplica("/ping", 429, "RateLimit-Limit: 3")
+	awaitAllowed(t, admin, 3)
+}

@@ -41,9 +41,11 @@ func shell(t *testing.T, dir, script string) string {
 // envoySamples says where each fragment goes, by its first line. Those without
 // an edit are served to real clients by the recipes' tests in e2e.
 var envoySamples = map[string]func(sample string) envoytest.Edit{
-	"# envoy.yaml: in http_filters, between cors and cupo":             nil,
-	"# envoy.yaml: in routes, ahead of the last":                       nil,
-	"# envoy.yaml: as retry_policy, in the cupo filter's grpc_service": nil,
+	"# envoy.yaml: in http_filters, between cors and cupo":               nil,
+	"# envoy.yaml: in routes, ahead of the last":                         nil,
+	"# envoy.yaml: as retry_policy, in the cupo filter's grpc_service":   nil,
+	"# envoy.yaml: in http_filters, as the module":                       nil,
+	"# envoy.yaml: as a route's typed_per_filter_config, for the module": nil,
 	"# envoy.yaml: as transport_socket, in the cupo cluster": func(sample string) envoytest.Edit {
 		return envoytest.Set(envoytest.Clusters+"/cupo/transport_socket", sample)
 	},
