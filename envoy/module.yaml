@@ -1,4 +1,4 @@
-# Envoy in front of an API, with cupo inside it as a dynamic module. Needs Envoy 1.39 or later,
+# Envoy in front of an API, with cupo inside it as a dynamic module. Needs Envoy 1.38 or later,
 # with libcupo.so in the folder that ENVOY_DYNAMIC_MODULES_SEARCH_PATH names.
 # Change the lines marked EDIT. cupo's docs/module.md and docs/envoy.md explain the rest.
 static_resources:
