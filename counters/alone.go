@@ -31,6 +31,17 @@ func (s *sharing) dropEstimate() {
 	}
 }
 
+// rejoinTime is how long the replicas may take to write back what they admitted alone.
+const rejoinTime = 2 * second
+
+// learning says whether the next read of the item will be a fair sample of who serves it.
+// Just after this replica has served it alone, it is not: it brings all that the others
+// admitted meanwhile and none of this one's part, which would shrink its share.
+func (c *commit) learning() bool {
+	c.rejoining = c.rejoining && c.entry.confirmedAt < c.rejoinedBy.Load()
+	return !c.rejoining
+}
+
 // observe notes what was charged between the cached copy and a later read.
 func (e *cacheEntry) observe(later *state.Item) {
 	if e.sharing != nil {
@@ -46,7 +57,7 @@ func (e *cacheEntry) observe(later *state.Item) {
 // served ends the pending ops, which the node has taken. observed says that the cached
 // copy got their charges by a read.
 func (c *commit) served(observed bool) {
-	if c.entry.sharing != nil {
+	if c.entry.sharing != nil && c.learning() {
 		for _, op := range c.pending {
 			if op.Action == state.Charge && op.Outcome == state.Fits {
 				c.entry.sharing.shares.Served(&op.ItemOp, observed)

@@ -46,6 +46,8 @@ type Limiter struct {
 	controls  controlSync
 	txns      sync.Pool // of *txn, reused with their buffers so that a request allocates none
 	totals    struct{ commits, conflicts, appends, local, refills, badItems, clockSkews atomic.Uint64 }
+	// rejoinedBy is when the other replicas will have written back what they admitted in the last outage.
+	rejoinedBy atomic.Int64
 
 	refillDue, adoptionDue signal
 	stop                   context.CancelFunc

@@ -43,8 +43,12 @@ func (c *commit) load(stored Stored, clock int64) error {
 	if c.dirty || c.draft.Generation != cached.Generation {
 		c.dirty = c.draft.Merge(cached, c.draft.TimeAt(clock))
 	}
+	if c.alone {
+		c.rejoining = true
+		c.rejoinedBy.Store(clock + rejoinTime)
+	}
 	// An item that is older than this replica may hold what its predecessor served.
-	if born := c.draft.Born(); c.entry.confirmedAt != 0 || born >= c.startedAt && born <= clock+state.MaxSkew {
+	if born := c.draft.Born(); c.learning() && (c.entry.confirmedAt != 0 || born >= c.startedAt && born <= clock+state.MaxSkew) {
 		c.entry.observe(&c.draft)
 	}
 	c.shard.Unlock()

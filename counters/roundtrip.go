@@ -30,6 +30,8 @@ type syncState struct {
 	rewound bool
 	// alone: the last op was decided with no node left.
 	alone bool
+	// rejoining: it was alone, and has not been read since the Limiter's rejoinedBy.
+	rejoining bool
 	// gathered: the other nodes' copies have been merged in since the item came to this node.
 	gathered         bool
 	uncontendedReads uint8 // in a row, up to uncontendedEnough
