@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest"
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
+	"github.com/cupo-ratelimit/cupo/extauthz/admin"
 )
 
 // A Replica is one cupo serve, or one Envoy with cupo inside it.
@@ -145,6 +147,15 @@ func (r *Replica) Get(path string) (string, error) { return r.send(http.MethodGe
 
 // Post is Get for a change, such as /api/block?key=one.
 func (r *Replica) Post(path string) (string, error) { return r.send(http.MethodPost, path) }
+
+// Usage reads the counters that a query names, such as key=one.
+func (r *Replica) Usage(query string) (usage admin.Usage, err error) {
+	page, err := r.Get("/api/usage?" + query)
+	if err == nil {
+		err = json.Unmarshal([]byte(page), &usage)
+	}
+	return usage, err
+}
 
 func (r *Replica) send(method, path string) (string, error) {
 	request, err := http.NewRequest(method, "http://"+r.Admin+path, nil)

@@ -33,6 +33,9 @@ func clientOf(t *testing.T, addr string) client {
 
 func get(policy, id string) driver.Request { return Request(policy, id, "/"+policy+"/orders") }
 
+// quotaOf is a request that spends nothing.
+func quotaOf(policy, id string) driver.Request { return Request(policy, id, "/"+policy+"/quota") }
+
 func (c client) within(timeout time.Duration, r driver.Request) (Answer, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
@@ -74,7 +77,7 @@ func (c client) hasLeft(r driver.Request, n int) {
 // remaining reads a key's quota without spending it.
 func (c client) remaining(policy, id string) int {
 	c.t.Helper()
-	return c.ask(Request(policy, id, "/"+policy+"/quota")).Remaining
+	return c.ask(quotaOf(policy, id)).Remaining
 }
 
 func (c client) wantRemaining(policy, id string, want int) {
@@ -94,14 +97,15 @@ func (c client) awaitRemaining(policy, id string, want int) {
 		}
 	}()
 	testkit.Eventually(c.t, fmt.Sprintf("%s to have %d left under %s", id, want, policy), func() bool {
-		got = c.remaining(policy, id)
+		answer, _ := c.within(longTimeout, quotaOf(policy, id)) // a call that is shed is made again
+		got = answer.Remaining
 		return got == want
 	})
 }
 
 func (c client) blocks(id string) bool {
 	c.t.Helper()
-	return c.ask(Request("local", id, "/local/quota")).Status == http.StatusUnauthorized
+	return c.ask(quotaOf("local", id)).Status == http.StatusUnauthorized
 }
 
 func (c client) wantBlocked(id string) {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -22,7 +21,6 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/internal/driver"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
-	"github.com/cupo-ratelimit/cupo/extauthz/admin"
 )
 
 //go:embed testdata/cupo.yaml
@@ -35,7 +33,7 @@ const (
 	roomy       = 1_000_000 // that policy's limit
 	// silence is the --memcached-timeout of tests in which a node must be found silent, and
 	// no other may be. It is longer than a busy machine keeps a process waiting.
-	silence = "2s"
+	silence = "3s"
 )
 
 func TestMain(m *testing.M) {
@@ -81,7 +79,7 @@ func start(t *testing.T, o stack.Options) *env {
 		o.Env = append(o.Env, "CUPO_DRAIN=0s")
 	}
 	o.Envoy.NoAccessLog = true
-	for _, policy := range []string{"local", "allow", "deny", "roomy"} {
+	for _, policy := range []string{"local", "allow", "deny", "roomy", "three-items"} {
 		o.Envoy.Routes = append(o.Envoy.Routes, envoytest.Route{Prefix: "/" + policy, Policy: policy})
 	}
 	s := &env{Stack: stacktest.Start(t, o), t: t, options: o}
@@ -182,7 +180,8 @@ func (s *env) nodeList(nodes ...int) string {
 	return strings.Join(addrs, ",")
 }
 
-// restartNodes has every node lose all that it holds, at the same time.
+// restartNodes has every node lose all that it holds, at the same time. It returns
+// once every replica is using them again.
 func (s *env) restartNodes() {
 	s.t.Helper()
 	for _, node := range s.Memcached {
@@ -191,6 +190,10 @@ func (s *env) restartNodes() {
 	for _, node := range s.Memcached {
 		testkit.Must(s.t, node.Start())
 	}
+	for _, c := range s.direct {
+		c.awaitRemaining("deny", key(0), 60) // which only a new connection can answer
+	}
+	s.awaitNodesOnAll(len(s.Memcached))
 }
 
 // change has a replica block, unblock or reset a key.
@@ -211,20 +214,12 @@ func (s *env) spendInTurn(policy, id string, from, to int) {
 	}
 }
 
-// usage is what a replica's admin port says of a key's counters.
-func (s *env) usage(replica int, id string) []admin.Quota {
-	s.t.Helper()
-	page, err := s.Replicas[replica].Get("/api/usage?key=" + id)
-	testkit.Must(s.t, err)
-	var usage admin.Usage
-	testkit.Must(s.t, json.Unmarshal([]byte(page), &usage))
-	return usage.Limits
-}
-
 // used is the most that a key has used of any limit. Unlike Remaining, it shows an excess.
 func (s *env) used(replica int, id string) (most int) {
 	s.t.Helper()
-	for _, quota := range s.usage(replica, id) {
+	usage, err := s.Replicas[replica].Usage("key=" + id)
+	testkit.Must(s.t, err)
+	for _, quota := range usage.Limits {
 		most = max(most, int(quota.Used))
 	}
 	return most

@@ -58,6 +58,20 @@ func TestLimitsAreExactWhileANodeIsDownAndAfterItsReturn(t *testing.T) {
 	}
 }
 
+// The shadow has an item of its own, so some keys' items are on the other node.
+func TestAShadowOnANodeThatIsDownChangesNoAnswer(t *testing.T) {
+	t.Parallel()
+	s := start(t, stack.Options{Nodes: 2, NoEnvoy: true})
+	for round, node := range s.Memcached {
+		node.Kill()
+		for i := range movers {
+			s.direct[0].spends(get("shadowed-deny", key(i)), 60-round, 59-round)
+		}
+		testkit.Must(t, node.Start())
+		s.awaitNodes(0, 2)
+	}
+}
+
 func TestANodeThatFailsUnderLoadFailsNoRequestAndLosesOnlyWritesInFlight(t *testing.T) {
 	t.Parallel()
 	const callers = 6

@@ -11,12 +11,16 @@ import (
 	"github.com/bradfitz/gomemcache/memcache"
 
 	"github.com/cupo-ratelimit/cupo/envoy/envoytest/testkit"
+	"github.com/cupo-ratelimit/cupo/envoy/envoytest/tool"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stack"
 	"github.com/cupo-ratelimit/cupo/examples/internal/stacktest"
 )
 
-func (s *env) store() *memcache.Client {
-	c := memcache.New(s.Memcached[0].Addr)
+// store is a client of the env's first node.
+func (s *env) store() *memcache.Client { return s.storeAt(s.Memcached[0]) }
+
+func (s *env) storeAt(node *tool.Memcached) *memcache.Client {
+	c := memcache.New(node.Addr)
 	c.Timeout = longTimeout
 	s.t.Cleanup(func() { c.Close() })
 	return c

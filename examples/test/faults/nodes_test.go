@@ -61,6 +61,18 @@ func TestANodeThatClosesIdleConnectionsIsNeverTakenToBeDown(t *testing.T) {
 	s.wantNoNodeWasDown()
 }
 
+func TestANodeThatFreezesWhileIdleIsShownAsDown(t *testing.T) {
+	t.Parallel()
+	s := start(t, stack.Options{Nodes: 2, NoEnvoy: true, Flags: []string{"--memcached-timeout", silence}})
+	for _, node := range s.Memcached {
+		testkit.Must(t, node.Freeze())
+		stacktest.AwaitMetric(t, s.Replicas[0], "cupo_memcached_up", 0, node.Addr)
+		s.awaitNodes(0, 1)
+		testkit.Must(t, node.Thaw())
+		s.awaitNodes(0, 2)
+	}
+}
+
 // twemproxy spreads one client's commands over its connections, so a read can overtake a write.
 func TestALimitIsExactThroughTwemproxy(t *testing.T) {
 	t.Parallel()
@@ -132,8 +144,8 @@ func TestEachWayToReachANodeWorksThroughTheFlags(t *testing.T) {
 
 	_, port, err := net.SplitHostPort(tool.MemcachedFor(t, "-l", "::1").Addr)
 	testkit.Must(t, err)
-	counts("[::1]:"+port)
-	counts("unix:"+socketNode(t))
+	counts("[::1]:" + port)
+	counts("unix:" + socketNode(t))
 }
 
 // tlsFiles are httptest's certificate for 127.0.0.1, and its key.

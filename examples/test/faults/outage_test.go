@@ -128,7 +128,7 @@ func TestWithNoNodeLeftEachReplicaTakesItsShareAndTheBooksThenHoldTheSum(t *test
 func TestASlowNodeIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	s, links := startLinked(t, stack.Options{Replicas: 3, NoEnvoy: true, Flags: []string{"--memcached-timeout", silence}})
-	testkit.Must(t, links.Late(550*time.Millisecond).Begin())
+	testkit.Must(t, links.Late(800*time.Millisecond).Begin())
 	wantStatuses(t, askAll(150, 75, func(n int) Answer { return s.direct[n%3].ask(get("local", key(0))) }), 60, 90)
 	s.wantNoNodeWasDown()
 }

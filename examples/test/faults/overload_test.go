@@ -65,12 +65,12 @@ func TestRequestsThatExpireInTheQueueAreNotCharged(t *testing.T) {
 			t.Fatal("a request passed without memcached")
 		}
 	}
-	c.want(get("local", "made-up"), http.StatusUnauthorized, NoHeader) // it follows their cancellations
+	testkit.Eventually(t, "an answer that follows their cancellations", func() bool {
+		answer, _ := c.within(longTimeout, get("local", "made-up")) // it may be shed, after calls that were late
+		return answer.Status == http.StatusUnauthorized
+	})
 	testkit.Must(t, s.Memcached[0].Thaw())
-	// The first one's write was already on its way.
-	if left := c.remaining("local", key(0)); left < 49 {
-		t.Errorf("%d are left, want 49 or 50", left)
-	}
+	c.awaitRemaining("local", key(0), 50) // the first one's write was on its way, and is refunded
 }
 
 func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
@@ -98,9 +98,7 @@ func TestAFloodOfSubjectsIsBoundedAddsNoSeriesAndSparesKnownKeys(t *testing.T) {
 		}
 		return len(itemsOf(t, s.Memcached[0], "local")) == 0
 	})
-	if held := s.metric(0, "cupo_item_bytes"); held > 5<<20/4 || s.metric(0, "cupo_evictions_total") == 0 {
-		t.Errorf("after %d subjects the replica holds %d bytes", flooded, held)
-	}
+	s.wantWithinAMegabyte(0)
 	s.direct[0].hasLeft(get("local", key(0)), 10)
 }
 

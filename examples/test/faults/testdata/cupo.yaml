@@ -14,7 +14,7 @@ policies:
   roomy-deny: {algorithm: first-request, limits: *million, costs: *quota, on_store_error: deny}
   three-hundred:
     algorithm: first-request
-    limits: [{name: key, per: key, limit: 300, window: 1h}]
+    limits: [{name: key, per: key, limit: 300, window: 30d}]
     costs: *quota
   three-thousand:
     algorithm: first-request
@@ -47,6 +47,39 @@ policies:
       - {name: address, per: ip, limit: 60, window: 1h}
       - {name: everyone, per: global, limit: 60, window: 1h}
     costs: *quota
+  once:
+    algorithm: first-request
+    limits:
+      - {name: key, per: key, limit: 1, window: 30m}
+      - {name: account, per: account, limit: 1000000, window: 30m}
+  wide:
+    algorithm: sliding
+    limits:
+      - {name: key, per: key, limit: 300, window: 30d}
+      - {name: account, per: account, limit: 1000000, window: 30d, algorithm: first-request}
+  # These two have several limits, so that fewer subjects fill a megabyte.
+  per-key:
+    algorithm: sliding
+    limits:
+      - {name: a, per: key, limit: 60, window: 10m}
+      - {name: b, per: key, limit: 60, window: 20m}
+      - {name: c, per: key, limit: 60, window: 30m}
+      - {name: d, per: key, limit: 60, window: 40m}
+      - {name: e, per: key, limit: 60, window: 50m}
+  per-device:
+    algorithm: sliding
+    limits:
+      - {name: a, per: &device [key, "header:x-device"], limit: 60, window: 10m}
+      - {name: b, per: *device, limit: 60, window: 20m}
+      - {name: c, per: *device, limit: 60, window: 30m}
+      - {name: d, per: *device, limit: 60, window: 40m}
+      - {name: e, per: *device, limit: 60, window: 50m}
+  shadowed-deny:
+    algorithm: first-request
+    on_store_error: deny
+    limits:
+      - {name: key, per: key, limit: 60, window: 1h}
+      - {name: everyone, per: global, limit: 5, window: 1h, shadow: true}
   guests:
     auth: none
     algorithm: first-request
