@@ -19,7 +19,7 @@ import (
 
 type settings struct {
 	duration, envoyTimeout, storeTimeout time.Duration
-	rate                                 int
+	rate, nodes                          int
 	seed                                 uint64
 	measure                              string
 	scale                                float64
@@ -35,6 +35,7 @@ func main() {
 	var s settings
 	flag.DurationVar(&s.duration, "duration", 10*time.Minute, "how long to soak")
 	flag.IntVar(&s.rate, "rate", 1000, "requests a second")
+	flag.IntVar(&s.nodes, "nodes", 0, "soak on only this many memcached nodes, 1 or 2, rather than on each for half the time")
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults and the traffic")
 	flag.DurationVar(&s.envoyTimeout, "envoy-timeout", envoyTimeout, "how long Envoy waits for cupo; raise it on a busy machine")
 	flag.DurationVar(&s.storeTimeout, "memcached-timeout", memcached.DefaultTimeout, "how long cupo waits for memcached; likewise")
@@ -58,6 +59,8 @@ func run(ctx context.Context, s settings) error {
 		return fmt.Errorf("%q is not a flag; try -help", flag.Arg(0))
 	case s.rate < 1 || s.rate > 100_000:
 		return errors.New("-rate must be from 1 to 100000")
+	case s.nodes < 0 || s.nodes > 2:
+		return errors.New("-nodes must be 1 or 2")
 	case s.duration < 3*window:
 		return fmt.Errorf("-duration must be at least %s", 3*window)
 	case !(s.scale >= 0.001 && s.scale <= 100):

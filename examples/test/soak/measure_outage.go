@@ -13,67 +13,78 @@ import (
 	"github.com/cupo-ratelimit/cupo/examples/test/faults"
 )
 
-// measureOutages times requests as a node goes away, and how soon it is used again.
+const outageKeys, outageRate = 100, 1000
+
+// measureOutages times requests as nodes fail, and then counts what a limit admits meanwhile.
 func measureOutages(ctx context.Context, s scale) error {
-	const keys, rate, slow = 100, 1000, 60 * time.Millisecond
+	t := newTable(fmt.Sprintf("outage: one replica at %d requests a second", outageRate),
+		"fault\tp99 before\tslowest at first\tp50 meanwhile\tp99 meanwhile\tbooks right after\tadmitted\tcharged")
+	err := errors.Join(timeOutages(ctx, s, t, 1), timeOutages(ctx, s, t, 2), t.Flush())
+	return errors.Join(err, measureAdmissions(ctx))
+}
+
+// nodeOutages are the faults of a stack's first node, and of all its nodes if it has several.
+func nodeOutages(servers *stack.Stack, links faults.Links) (all []faults.Outage) {
+	which := "the only node "
+	if len(links) > 1 {
+		which = "one of two nodes "
+	}
+	for _, o := range append(faults.Outages(servers.Memcached[0], links[:1]), links[:1].Late(slowReply)) {
+		all = append(all, named(which, o))
+	}
+	if len(links) > 1 {
+		all = append(all, links.Fault("both nodes cut off", faults.Link.Cut))
+	}
+	return all
+}
+
+func timeOutages(ctx context.Context, s scale, t table, nodes int) error {
 	var links faults.Links
 	defer links.Close()
-	return onStack(stack.Options{Config: limitsOf(hugeLimit), Keys: keysUpTo(keys), Via: links.Via}, func(servers *stack.Stack) error {
-		t := newTable(fmt.Sprintf("outage: one replica at %d requests a second; a slow node takes %s", rate, slow),
-			"node\tp99 before\tslowest at first\tp50 while down\tp99 while down\tused again after\tadmitted\tcharged")
-		defer t.Flush()
-		replica, admitted := servers.Replicas[0], 0
+	o := stack.Options{Config: limitsOf(hugeLimit), Keys: keysUpTo(outageKeys), Replicas: 2, Nodes: nodes, Via: links.ViaShared}
+	return onStack(o, func(servers *stack.Stack) error {
+		// The witness admits nothing, so it knows only what memcached holds.
+		replica, witness, admitted := servers.Replicas[0], servers.Replicas[1], 0
 		send := func(d time.Duration, result *driver.Result) (err error) {
-			*result, err = admitAll(ctx, driver.Load{Addrs: []string{replica.Addr}, Streams: 1000, Rate: rate, Duration: d, Request: inTurn(checksOf(keys))})
+			*result, err = admitAll(ctx, driver.Load{Addrs: []string{replica.Addr}, Streams: 1000, Rate: outageRate, Duration: d, Request: inTurn(checksOf(outageKeys))})
 			admitted += result.Sent()
 			return err
 		}
-		for _, outage := range faults.Outages(servers.Memcached[0], links) {
-			var before, first, down driver.Result
+		for _, outage := range nodeOutages(servers, links) {
+			var before, first, meanwhile driver.Result
 			if err := send(s.time(2*time.Second), &before); err != nil {
 				return err
 			}
 			var onset errgroup.Group
 			onset.Go(func() error { return errors.Join(pause(ctx, 200*time.Millisecond), outage.Begin()) })
-			if err := errors.Join(send(time.Second, &first), onset.Wait(), send(s.time(3*time.Second), &down)); err != nil {
+			if err := errors.Join(send(time.Second, &first), onset.Wait(), send(s.time(3*time.Second), &meanwhile), outage.End()); err != nil {
 				return fmt.Errorf("%s: %w", outage.Name, err)
 			}
-			back, err := timeReturn(ctx, servers, outage, keys/keysInAccount)
+			ended := time.Now()
+			used, err := awaitBooks(ctx, servers, admitted, func() (int, error) { return charged(ctx, witness, outageKeys) })
+			t.row("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%d", outage.Name, ms(before.Quantile(0.99)), ms(first.Quantile(1)),
+				ms(meanwhile.Quantile(0.5)), ms(meanwhile.Quantile(0.99)), ms(time.Since(ended)), admitted, used)
 			if err != nil {
 				return fmt.Errorf("%s: %w", outage.Name, err)
-			}
-			// A new process knows only what memcached holds.
-			if err := replica.Restart(); err != nil {
-				return err
-			}
-			used, err := charged(ctx, replica, keys)
-			if err != nil {
-				return err
-			}
-			t.row("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%d", outage.Name,
-				ms(before.Quantile(0.99)), ms(first.Quantile(1)), ms(down.Quantile(0.5)), ms(down.Quantile(0.99)), ms(back), admitted, used)
-			if used != admitted {
-				return fmt.Errorf("%s: %d were admitted and %d charged", outage.Name, admitted, used)
 			}
 		}
 		return nil
 	})
 }
 
-// timeReturn ends an outage, and waits until the node has all its items back.
-func timeReturn(ctx context.Context, servers *stack.Stack, outage faults.Outage, items int) (time.Duration, error) {
-	const refills = "cupo_refills_total"
-	before, err := total(servers, refills)
-	if err := errors.Join(err, outage.End()); err != nil {
-		return 0, err
-	}
-	for ended := time.Now(); time.Since(ended) < longTimeout; {
-		if now, err := total(servers, refills); err != nil || now >= before+items {
-			return time.Since(ended), err
+// awaitBooks waits until every replica uses every node, and read gives what was admitted.
+func awaitBooks(ctx context.Context, servers *stack.Stack, admitted int, read func() (int, error)) (used int, err error) {
+	for began := time.Now(); time.Since(began) < 5*recovery; {
+		up, err := total(servers, "cupo_memcached_up")
+		if err == nil {
+			used, err = read()
+		}
+		if err != nil || used == admitted && up == len(servers.Replicas)*len(servers.Memcached) {
+			return used, err
 		}
 		if err := pause(ctx, 10*time.Millisecond); err != nil {
-			return 0, err
+			return used, err
 		}
 	}
-	return 0, fmt.Errorf("the node was not refilled in %s", longTimeout)
+	return used, fmt.Errorf("%d were admitted and %d charged", admitted, used)
 }

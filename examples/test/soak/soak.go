@@ -16,12 +16,32 @@ import (
 
 const replicas = 3
 
-func soak(ctx context.Context, s settings) (err error) {
+// soak spends half of its time on one node and half on two, unless the settings choose.
+func soak(ctx context.Context, s settings) error {
+	if s.nodes != 0 {
+		return soakOn(ctx, s)
+	}
+	one, two := s, s
+	one.nodes, one.duration, two.nodes, two.duration = 1, s.duration/2, 2, s.duration/2
+	err := soakOn(ctx, one)
+	if ctx.Err() != nil {
+		return err
+	}
+	fmt.Println()
+	return errors.Join(err, soakOn(ctx, two))
+}
+
+func soakOn(ctx context.Context, s settings) (err error) {
 	mix := newMix(s.rate, s.seed)
 	var links faults.Links
 	defer links.Close()
+	via, nodeFaults, where := links.Via, oneNodeFaults, "one node"
+	if s.nodes > 1 {
+		via, nodeFaults, where = links.ViaShared, twoNodeFaults, "two nodes"
+	}
 	servers, err := stack.Start(stack.Options{
-		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, Module: s.module, MemcachedFlags: []string{"-t", "4"}, Via: links.Via,
+		Config: mix.config(), Keys: mix.keys(), Replicas: replicas, Module: s.module,
+		Nodes: s.nodes, MemcachedFlags: []string{"-t", "4"}, Via: via,
 		Flags: []string{"--memcached-timeout", s.storeTimeout.String()},
 		Envoy: envoytest.Options{NoAccessLog: true, Timeout: s.envoyTimeout, Routes: []envoytest.Route{{Prefix: guestPath, Policy: "guests"}}},
 	})
@@ -34,8 +54,8 @@ func soak(ctx context.Context, s settings) (err error) {
 			return err
 		}
 	}
-	fmt.Printf("%d requests a second for %s, with seed %d. Each of %d keys asks for twice its %d in %s.\n\n",
-		s.rate, s.duration, s.seed, keyCount, mix.limit, window)
+	fmt.Printf("%d requests a second for %s on %s, with seed %d. Each of %d keys asks for twice its %d in %s.\n\n",
+		s.rate, s.duration, where, s.seed, keyCount, mix.limit, window)
 
 	totals := newReplyTotals(mix.limit)
 	stats := make([]replicaStats, replicas)
@@ -45,7 +65,8 @@ func soak(ctx context.Context, s settings) (err error) {
 	group.Go(func() error { return mix.send(ctx, servers.URL(), s.duration, totals) })
 	group.Go(func() error { return watch(ctx, servers.Replicas, end, stats) })
 	group.Go(func() (err error) {
-		periods, err = injectFaults(ctx, allFaults(servers, links, s.module), rand.New(rand.NewPCG(s.seed, 1)), end)
+		all := append(nodeFaults(servers, links), replicaFaults(servers, s.module)...)
+		periods, err = injectFaults(ctx, all, rand.New(rand.NewPCG(s.seed, 1)), end)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -56,9 +77,12 @@ func soak(ctx context.Context, s settings) (err error) {
 		totals.localPeriods = append(totals.localPeriods, v.localPeriods...)
 	}
 	report := totals.check(periods)
+	books := totals.books(periods, s.rate)
+	books.charged, err = readCharged(servers.Replicas[0])
 	report.print()
+	books.print()
 	printReplicaStats(stats)
-	return report.err()
+	return errors.Join(err, report.err(), books.err())
 }
 
 // pause waits, unless ctx ends first.

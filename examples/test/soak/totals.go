@@ -81,8 +81,9 @@ type faultSummary struct {
 	periods, quotas int
 	localDecisions  int // decisions made without memcached
 	mostOver        int // the most that a key was admitted past its limit in a window
+	mostUnder       int // the most that a key had left when it was refused, if every failed request was charged
 	pastBound       int // quotas admitted past their bound
-	endedShort      int // quotas that refused before they were used up, with no failed request to explain it
+	endedShort      int // quotas that refused with more left than their bound allows
 }
 
 const noFault = "no fault"
@@ -103,16 +104,17 @@ func (l *replyTotals) check(periods []faultPeriod) report {
 	}
 	// during gives the summary for a span of time, and its bound. A span that overlaps two
 	// fault periods gets both their allowances, and is listed under the larger.
-	during := func(from, until time.Time) (f *faultSummary, extra int) {
+	during := func(from, until time.Time) (f *faultSummary, allowed guarantee) {
 		f = v.summaries[noFault]
 		for _, e := range periods {
-			if e.from.Before(until) && from.Before(e.until) {
-				if extra += e.extra; e.extra >= f.extra {
+			if e.overlaps(from, until) {
+				allowed.extra, allowed.short = allowed.extra+e.extra, allowed.short+e.short
+				if e.extra >= f.extra {
 					f = v.summaries[e.name]
 				}
 			}
 		}
-		return f, extra
+		return f, allowed
 	}
 
 	for at, t := range l.ticks {
@@ -121,24 +123,34 @@ func (l *replyTotals) check(periods []faultPeriod) report {
 	}
 	for _, s := range l.localPeriods {
 		f, _ := during(s.from, s.until)
+		for _, e := range periods { // readings are a second apart, so one may span two faults
+			if e.alone && e.overlaps(s.from, s.until) {
+				f = v.summaries[e.name]
+			}
+		}
 		f.localDecisions += s.decisions
 	}
 	for id, q := range l.quotas {
 		closes := time.Unix(id.closes, 0)
-		f, extra := during(closes.Add(-window), closes)
+		f, allowed := during(closes.Add(-window), closes)
 		f.quotas++
 		f.mostOver = max(f.mostOver, q.Excess(l.limit))
-		if q.Excess((1+extra)*l.limit) > 0 {
+		if q.Excess(l.limit+timesLimit(allowed.extra, l.limit)) > 0 {
 			f.pastBound++
 		}
 		// A request that failed may have been charged. Its failure can come a second late.
 		q.Lost = l.errorsIn(closes.Add(-window), closes.Add(time.Second))
 		if q.RefusedEarly(l.limit) {
+			f.mostUnder = max(f.mostUnder, l.limit-q.Admitted-q.Lost)
+		}
+		if q.RefusedEarly(l.limit - timesLimit(allowed.short, l.limit)) {
 			f.endedShort++
 		}
 	}
 	return v
 }
+
+func timesLimit(times float64, limit int) int { return int(times * float64(limit)) }
 
 func (l *replyTotals) errorsIn(from, until time.Time) (n int) {
 	for at := from; at.Before(until); at = at.Add(tick) {
@@ -151,12 +163,12 @@ func (l *replyTotals) errorsIn(from, until time.Time) (n int) {
 
 func (v report) print() {
 	t := newTable(fmt.Sprintf("A quota is one key's %d in one window. Made-up keys admitted: %d.", v.limit, v.madeUpAdmitted),
-		"fault\ttimes\trequests\terrors\tslowest\tdecided alone\tquotas\tmost over\tbound\tpast bound\tended short")
+		"fault\ttimes\trequests\terrors\tslowest\tdecided alone\tquotas\tmost over\tbound\tpast bound\tmost under\tended short")
 	defer t.Flush()
 	for _, name := range slices.Sorted(maps.Keys(v.summaries)) {
 		f := v.summaries[name]
-		t.row("%s\t%d\t%d\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d",
-			name, f.periods, f.requests, f.errors, ms(f.slowest), f.localDecisions, f.quotas, f.mostOver, f.extra*v.limit, f.pastBound, f.endedShort)
+		t.row("%s\t%d\t%d\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d",
+			name, f.periods, f.requests, f.errors, ms(f.slowest), f.localDecisions, f.quotas, f.mostOver, timesLimit(f.extra, v.limit), f.pastBound, f.mostUnder, f.endedShort)
 	}
 }
 
@@ -174,7 +186,7 @@ func (v report) err() error {
 		quotas += f.quotas
 		complain(f.pastBound, "quotas were exceeded past their bound, with "+name)
 		complain(f.endedShort, "quotas ended short, with "+name)
-		if f.extra == 0 {
+		if !f.alone {
 			complain(f.localDecisions, "requests found memcached down when it was at most short of CPU, with "+name)
 		}
 		if !f.failures {

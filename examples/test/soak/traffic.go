@@ -40,7 +40,7 @@ func newMix(rate int, seed uint64) *mix {
 }
 
 // In the x-ratelimit dialect each reply names its calendar window, by its end.
-// The account's limit is never reached: it puts five keys' counters in one item.
+// The account's limits are never reached: they put five keys' counters in one item.
 func (m *mix) config() string {
 	return fmt.Sprintf(`default: api
 policies:
@@ -50,10 +50,11 @@ policies:
     limits:
       - {name: key, per: key, limit: %d, window: %s}
       - {name: account, per: account, limit: 1000000000, window: 10s, algorithm: sliding}
+      - {name: %s, per: account, limit: 1000000000000, window: 360d, algorithm: first-request}
   guests:
     auth: none
     limits: [{name: client, per: "header:x-client", limit: 5, window: 10s, algorithm: bucket}]
-`, m.limit, window)
+`, m.limit, window, wholeSoakLimit)
 }
 
 func keyOf(n int) stack.Key {
