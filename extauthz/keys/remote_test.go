@@ -63,7 +63,7 @@ func TestTheFileOverridesALookedUpKeyFieldByField(t *testing.T) {
 		if got := fmt.Sprint(key.Account+" "+key.Plan+" ", key.Policies, key.Limits, key.AccountLimits); got != want {
 			t.Errorf("%s: got %s, want %s", file, got, want)
 		}
-		if members := directory.OfAccount(key.Account); directory.ByID("k") != key || len(members) != 1 || members[0] != key || key.AccountSubject != AccountSubject(key.Account) {
+		if members := directory.OfAccount(key.Account); directory.ByID("k") != key || len(members) != 1 || members[0] != key || key.AccountSubject != AccountSubject(key.Account).Numerous() {
 			t.Errorf("%s: an operator sees another key than requests do", file)
 		}
 	}
@@ -92,7 +92,7 @@ func TestTheStarterFileHoldsItsSecret(t *testing.T) {
 
 func TestAnAssumedKeyHasTheFilesSettings(t *testing.T) {
 	key := Directory{Set: mustParse(t, sample)}.Assume("elsewhere", "acme")
-	if key.Plan != "pro" || key.KeySubject != Subject("elsewhere") || key.AccountSubject != AccountSubject("acme") {
+	if key.Plan != "pro" || key.KeySubject != Subject("elsewhere").Numerous() || key.AccountSubject != AccountSubject("acme").Numerous() {
 		t.Fatalf("got %+v", key)
 	}
 }
