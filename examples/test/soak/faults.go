@@ -133,7 +133,7 @@ func injectFaults(ctx context.Context, all []fault, random *rand.Rand, end time.
 		}
 		f, calm, lasts := all[i%len(all)], between(window/2, 2*window), between(longest/10, longest)
 		if f.movesItems {
-			lasts += changeover + window // so that whole windows fall between the changeovers
+			lasts += changeover + 2*window // so that a whole window falls between the changeovers
 		}
 		if time.Until(end) < calm+lasts+recovery {
 			return periods, nil
