@@ -139,6 +139,21 @@ func TestDeploysAndThenRestartsOfMemcachedLoseNoIdleCount(t *testing.T) {
 	}
 }
 
+func TestAnEnvoyThatIsStoppedHandsOverTheCountsOfItsModule(t *testing.T) {
+	t.Parallel()
+	s := start(t, stack.Options{Module: true})
+	envoy := s.Replicas[0]
+	s.byEnvoy.spends(get("local", key(0)), 60, 50)
+	testkit.Must(t, envoy.Stop())
+	testkit.Must(t, envoy.Start())
+	testkit.Eventually(t, "the item to be adopted", func() bool { return s.metric(0, "cupo_items") > 0 })
+	s.byEnvoy.awaitRemaining("roomy", key(0), roomy) // this read queues behind the item's
+
+	testkit.Must(t, s.Memcached[0].Restart())
+	s.awaitRefill(0)
+	s.byEnvoy.awaitRemaining("local", key(0), 50)
+}
+
 // awaitAdoption waits until a new replica has read this many items that it was never asked for.
 func (s *env) awaitAdoption(replica, items int) {
 	s.t.Helper()
