@@ -18,6 +18,9 @@ const (
 	spareLife = 10 * second
 	// maxLoggedCopy is the largest dirty copy that may be sent in a log entry.
 	maxLoggedCopy = 64 << 10
+	// Such an entry is in format 2, which the first release can't read. So unless a fault
+	// calls for that format anyway, a commit first tries this many swaps.
+	swapsBeforeLoggedCopy = 8
 )
 
 // A commit decides a batch of ops on one item, in agreement with the item's node.
@@ -35,6 +38,7 @@ type commit struct {
 	// hasRead says that this commit has read the item at this location, where it had storedGeneration.
 	hasRead          bool
 	storedGeneration uint64
+	lostSwaps        int
 	inDoubt          bool // the pending ops were sent, and got no reply
 	forked           bool // since then, the cached copy has been given a generation of its own
 }
@@ -130,7 +134,8 @@ func (c *commit) attempt() error {
 	if c.logEntry.Copy = nil; c.dirty {
 		c.logEntry.Copy, latestExpiry = cached.Encode(nil), max(latestExpiry, cached.Expires())
 	}
-	s.unchanged, s.needsSwap = !changed, latestExpiry+second >= cached.KeptUntil || len(c.logEntry.Copy) > maxLoggedCopy
+	mayLogCopy := len(c.logEntry.Copy) <= maxLoggedCopy && (writer != 0 || c.lostSwaps >= swapsBeforeLoggedCopy)
+	s.unchanged, s.needsSwap = !changed, latestExpiry+second >= cached.KeptUntil || c.dirty && !mayLogCopy
 	switch nextRoundTrip(s) {
 	case readTrip:
 		return c.read()
@@ -190,7 +195,7 @@ func (c *commit) swap(clock int64) error {
 		c.served(false)
 	case c.hasRead: // without a read, the swap was only a guess, and losing shows no contention
 		c.totals.conflicts.Add(1)
-		c.contendedAt = clock
+		c.contendedAt, c.lostSwaps = clock, c.lostSwaps+1
 		if c.logSize >= compactAt {
 			c.lostCompactions = min(c.lostCompactions+1, maxLostCompactions)
 		}

@@ -45,7 +45,7 @@ type situation struct {
 	hasRead            bool // this commit has read the item, so the cached copy is newer than its ops
 	unchanged          bool // there is nothing to write
 	// needsSwap: the commit may open a counter that lasts longer than the node keeps the
-	// item, whose life no append prolongs; or its copy is too large for the log.
+	// item, whose life no append prolongs; or its dirty copy is not to go in the log.
 	needsSwap bool
 }
 

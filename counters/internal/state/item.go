@@ -64,7 +64,7 @@ func (it *Item) put(c counter, now int64) {
 }
 
 // Check fills in op's results and outcome, and changes nothing in the item.
-func (it *Item) Check(op *ItemOp, now int64) (shadowRefused bool) {
+func (it *Item) Check(op *ItemOp, now int64) {
 	op.Outcome = Fits
 	for i := range op.Counters {
 		c := &op.Counters[i]
@@ -80,32 +80,31 @@ func (it *Item) Check(op *ItemOp, now int64) (shadowRefused bool) {
 		case !c.Placement.Elsewhere():
 			c.ChargedUntil, c.Result = 0, current.check(now, &c.Limit, c.Cost)
 		}
-		if c.Result.Refused && c.Shadow {
-			shadowRefused = true
-		} else if c.Result.Refused && op.Action != Overdraw {
+		if c.Result.Refused && !c.Shadow && op.Action != Overdraw {
 			op.Outcome = max(op.Outcome, Refused)
 		}
 	}
-	return shadowRefused
 }
 
 // Apply carries out op, and says whether that changed the item. It is the only place
 // where a request changes counters.
+//
+// A shadow counter is charged if it fits. The first release instead charges none of an op's
+// shadows if one refuses, so the two replay an entry differently. That needs no new format,
+// as no verdict depends on a shadow.
 func (it *Item) Apply(op *ItemOp, now int64) (changed bool) {
 	if op.Action == Refund {
 		return it.refund(op, now)
 	}
-	shadowRefused := it.Check(op, now)
-	if op.Outcome != Fits || op.Action == Peek {
+	if it.Check(op, now); op.Outcome != Fits || op.Action == Peek {
 		return false
 	}
 	op.Generation = it.Generation
 	for i := range op.Counters {
 		c := &op.Counters[i]
-		fits := !c.Result.Refused && (!c.Shadow || !shadowRefused || !op.jointShadows)
 		if c.Placement.Elsewhere() {
 			changed = it.noteSpilled(c) || changed
-		} else if c.Cost != 0 && (fits || op.Action == Overdraw) {
+		} else if c.Cost != 0 && (!c.Result.Refused || op.Action == Overdraw) {
 			it.charge(c, op.Writer, now)
 			changed = true
 		}

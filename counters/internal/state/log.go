@@ -30,9 +30,8 @@ type Entry struct {
 
 // The flags of a counter in a log entry.
 const (
-	flagJointShadow = 1 << iota
-	flagShadow
-	flagVerified
+	flagShadow   = 1 << iota
+	flagVerified // only in format 2
 )
 
 // Encode writes the entry over buffer, as a frame:
@@ -58,10 +57,7 @@ func (e *Entry) Encode(buffer []byte) []byte {
 		for i := range op.Counters {
 			c := &op.Counters[i]
 			b = appendNumber(appendNumber(appendID(b, c.ID), c.Algorithm), c.Placement)
-			flags := bit(c.Shadow) * flagJointShadow // which is the same as flagShadow, for one
-			if version == format2 {
-				flags = bit(c.Shadow)*flagShadow | bit(c.Verified)*flagVerified
-			}
+			flags := bit(c.Shadow)*flagShadow | bit(c.Verified)*flagVerified
 			b = appendNumber(appendNumber(b, flags), c.Reset)
 			b = appendNumber(appendNumber(appendNumber(b, c.Window), c.Size), c.Cost)
 			if c.Algorithm == Bucket {
@@ -79,24 +75,17 @@ func (e *Entry) Encode(buffer []byte) []byte {
 }
 
 func (op *ItemOp) needsFormat2() bool {
-	shadows := 0
-	for i := range op.Counters {
-		c := &op.Counters[i]
-		if shadows += bit(c.Shadow); c.Verified || c.Placement == Listed {
-			return true
-		}
-	}
-	return shadows > 1 || op.Writer != 0 || op.Action == Overdraw
+	return op.Writer != 0 || op.Action == Overdraw ||
+		slices.ContainsFunc(op.Counters, func(c CounterOp) bool { return c.Verified || c.Placement == Listed })
 }
 
 func (op *ItemOp) decode(r *reader, now int64) {
-	op.Action, op.Counters, op.jointShadows = Action(r.number(0, int64(Overdraw))), op.Counters[:0], false
+	op.Action, op.Counters = Action(r.number(0, int64(Overdraw))), op.Counters[:0]
 	for range r.count() {
 		c := CounterOp{ID: r.id()}
 		c.Algorithm, c.Placement = r.algorithm(), Placement(r.number(0, int64(Listed)))
 		flags := r.number(0, maxField)
-		c.Shadow, c.Verified = flags&(flagShadow|flagJointShadow) != 0, flags&flagVerified != 0
-		op.jointShadows = op.jointShadows || flags&flagJointShadow != 0
+		c.Shadow, c.Verified = flags&flagShadow != 0, flags&flagVerified != 0
 		c.Reset = r.number(0, maxField)
 		c.Window, c.Size, c.Cost = r.number(MinWindow, MaxWindow), r.number(0, MaxLimit), r.number(0, MaxLimit)
 		if c.Algorithm == Bucket {

@@ -16,9 +16,6 @@ type ItemOp struct {
 	// nothing in any other generation, which may not hold the charge.
 	Generation uint64
 	Outcome    Outcome // set by Check and Apply
-
-	// jointShadows is how format 1 charges shadow counters: all of them, or none.
-	jointShadows bool
 }
 
 // A CounterOp is the part of an ItemOp that concerns one counter.

@@ -9,7 +9,11 @@ policies:
   deny: {algorithm: first-request, limits: *key, costs: *quota, on_store_error: deny}
   roomy-deny:
     algorithm: first-request
-    limits: [{name: key, per: key, limit: 1000000, window: 1h}]
+    limits:
+      - {name: key, per: key, limit: 1000000, window: 1h}
+      # The two releases count these differently, which must not affect the first.
+      - {name: low, per: key, limit: 100, window: 1h, shadow: true}
+      - {name: high, per: key, limit: 5000, window: 1h, shadow: true}
     costs: *quota
     on_store_error: deny
   first-request:
