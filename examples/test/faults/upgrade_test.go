@@ -171,9 +171,12 @@ func TestAfterAFaultTheFirstReleaseLeavesTheNewOnesItemsAloneAndCountsWithoutThe
 	s.direct[0].want(get("deny", key(0)), http.StatusServiceUnavailable, NoHeader)
 	stacktest.AwaitLog(t, s.Replicas[0], "written by a newer cupo")
 
-	// Finishing the upgrade forgets only what the old replica admitted alone.
+	// Finishing the upgrade forgets only what the old replica admitted alone. It may have
+	// appended its first charge before it saw the format, and then that one is kept.
 	s.replace(0, current)
-	s.direct[0].wantRemaining("local", key(0), 40)
+	if left := s.direct[0].remaining("local", key(0)); left != 40 && left != 39 {
+		t.Fatalf("%d are left, want 40 or 39", left)
+	}
 
 	// After a rollback, that counter is out of reach until memcached drops its item.
 	for replica := range s.Replicas {
