@@ -39,7 +39,7 @@ func lendBytes(b []byte) C.text {
 }
 
 // An exchange is a [module.Exchange], by way of Envoy's filter for one stream.
-type exchange struct{ filter unsafe.Pointer }
+type exchange struct{ filter C.object }
 
 // Envoy writes headers straight into a []check.Header, as a string too is a pointer and a length.
 var _ [unsafe.Sizeof(C.header{})]byte = [unsafe.Sizeof(check.Header{})]byte{}
@@ -110,7 +110,7 @@ func (e exchange) Respond(status int, headers *check.Fields, body []byte) {
 
 func (e exchange) NewScheduler() module.Scheduler { return scheduler{C.new_scheduler(e.filter)} }
 
-type scheduler struct{ envoys unsafe.Pointer }
+type scheduler struct{ envoys C.object }
 
 func (s scheduler) Schedule() { C.schedule(s.envoys, 0) }
 func (s scheduler) Delete()   { C.delete_scheduler(s.envoys) }

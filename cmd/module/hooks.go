@@ -11,7 +11,6 @@ import (
 	"runtime/cgo"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/cupo-ratelimit/cupo/extauthz/module"
 )
@@ -34,7 +33,7 @@ func valueOf[T any](h C.handle) T { return cgo.Handle(h).Value().(T) }
 // A null handle makes Envoy reject the configuration.
 //
 //export envoy_dynamic_module_on_http_filter_config_new
-func envoy_dynamic_module_on_http_filter_config_new(envoyConfig unsafe.Pointer, _, flags C.text) C.handle {
+func envoy_dynamic_module_on_http_filter_config_new(envoyConfig C.object, _, flags C.text) C.handle {
 	config, err := host.Open(strings.Clone(borrow(flags)))
 	if err != nil {
 		C.envoy_log(C.LOG_ERROR, lend("cupo: "+err.Error()))
@@ -49,7 +48,7 @@ func envoy_dynamic_module_on_http_filter_config_new(envoyConfig unsafe.Pointer, 
 }
 
 //export envoy_dynamic_module_on_http_filter_config_scheduled
-func envoy_dynamic_module_on_http_filter_config_scheduled(unsafe.Pointer, C.handle, C.uint64_t) {
+func envoy_dynamic_module_on_http_filter_config_scheduled(C.object, C.handle, C.uint64_t) {
 	envoyStarted()
 }
 
@@ -84,23 +83,23 @@ func thisWorker() *module.Worker {
 }
 
 //export envoy_dynamic_module_on_http_filter_new
-func envoy_dynamic_module_on_http_filter_new(config C.handle, filter unsafe.Pointer) C.handle {
+func envoy_dynamic_module_on_http_filter_new(config C.handle, filter C.object) C.handle {
 	return C.handle(cgo.NewHandle(thisWorker().NewStream(valueOf[*module.Config](config).Filter, exchange{filter})))
 }
 
 //export envoy_dynamic_module_on_http_filter_request_headers
-func envoy_dynamic_module_on_http_filter_request_headers(_ unsafe.Pointer, stream C.handle, endOfStream C.bool) C.int {
+func envoy_dynamic_module_on_http_filter_request_headers(_ C.object, stream C.handle, endOfStream C.bool) C.int {
 	valueOf[*module.Stream](stream).RequestHeaders()
 	return C.HOLD_WITH_BODY
 }
 
 //export envoy_dynamic_module_on_http_filter_scheduled
-func envoy_dynamic_module_on_http_filter_scheduled(_ unsafe.Pointer, stream C.handle, event C.uint64_t) {
+func envoy_dynamic_module_on_http_filter_scheduled(_ C.object, stream C.handle, event C.uint64_t) {
 	valueOf[*module.Stream](stream).Scheduled()
 }
 
 //export envoy_dynamic_module_on_http_filter_response_headers
-func envoy_dynamic_module_on_http_filter_response_headers(_ unsafe.Pointer, stream C.handle, endOfStream C.bool) C.int {
+func envoy_dynamic_module_on_http_filter_response_headers(_ C.object, stream C.handle, endOfStream C.bool) C.int {
 	valueOf[*module.Stream](stream).ResponseHeaders()
 	return C.CONTINUE
 }
