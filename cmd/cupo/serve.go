@@ -101,5 +101,4 @@ func (c *serveCmd) drain(r *replica.Replica, server *grpcserver.Server, received
 	r.Log.Info("draining", "for", notice.String())
 	r.Drain()
 	server.Drain(impatient, notice)
-	r.Log.Info("stopped")
 }

@@ -121,7 +121,6 @@ func (h *Host) stop(in *instance) {
 	h.stopping.Go(func() {
 		in.filter.awaitIdle()
 		in.replica.Close()
-		in.replica.Log.Info("stopped")
 	})
 }
 

@@ -167,6 +167,7 @@ func (r *Replica) Close() {
 		r.state.close()
 	}
 	r.release()
+	r.Log.Info("stopped")
 }
 
 // saveState makes a block or a reset outlast a crash.
